@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The embedded device, uhca0, as the provider sees it. */
+#ifndef UHCA_DEVICE_EMBEDDED_H
+#define UHCA_DEVICE_EMBEDDED_H
+
+#include "kernel-abi/uhca-device.h"
+
+#define UHCA_EMBEDDED_NAME "uhca0"
+
+extern const struct uhca_device_ops uhca_embedded_ops;
+
+/*
+ * Makes the device's files answer, through the trampoline if that is loaded. Called once, when the
+ * provider is loaded; starts no thread and opens nothing.
+ */
+void uhca_embedded_attach(void);
+
+#endif

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Who the device is on its fabric. Constant in a process; needs no lock and no open context. */
+#ifndef UHCA_DEVICE_IDENTITY_H
+#define UHCA_DEVICE_IDENTITY_H
+
+#include <endian.h>
+#include <infiniband/verbs.h>
+
+#define UHCA_PORT 1
+#define UHCA_GIDS 1
+#define UHCA_PKEYS 1
+#define UHCA_PKEY 0xffff
+#define UHCA_MTU 4096
+
+/* A locally administered EUI-64: "uhca" in ASCII, then the LID. */
+#define UHCA_GUID_BASE 0x0200756863610000ULL
+#define UHCA_SUBNET_PREFIX 0xfe80000000000000ULL
+
+/* The LID names the host. */
+static inline uint16_t identity_lid(void)
+{
+	return 1;
+}
+
+static inline union ibv_gid gid_of_lid(uint16_t lid)
+{
+	return (union ibv_gid){ .global = { .subnet_prefix = htobe64(UHCA_SUBNET_PREFIX),
+					    .interface_id = htobe64(UHCA_GUID_BASE | lid) } };
+}
+
+#endif

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * All that the provider can call in a device. Any thread may call any of these, with provider locks
+ * held: a device never calls back.
+ */
+#ifndef UHCA_KERNEL_ABI_DEVICE_H
+#define UHCA_KERNEL_ABI_DEVICE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Covers every header in this folder. */
+#define UHCA_ABI_VERSION 1
+
+struct uhca_payload {
+	const void *request;
+	size_t request_size;
+	void *response;
+	size_t response_size;
+};
+
+struct uhca_command {
+	uint32_t op; /* IB_USER_VERBS_CMD_*, UHCA_EX_COMMAND() or UHCA_CMD_* */
+	struct uhca_payload core;
+	struct uhca_payload driver;
+};
+
+/* Functions that return int return 0 or a positive errno. */
+struct uhca_device_ops {
+	uint32_t abi_version;
+
+	/* `cmd_fd` is the uverbs file that libibverbs opened, and will close. */
+	int (*open)(int cmd_fd, void **file);
+	/* Destroys what is left. The device touches none of the file's rings afterwards. */
+	void (*close)(void *file);
+	int (*command)(void *file, const struct uhca_command *command);
+
+	/* Each takes the `doorbell` of a struct uhca_create_resp. */
+
+	/* The QP's send ring has new entries. Called under the provider's lock for that ring. */
+	int (*send_doorbell)(uint64_t qp);
+	/* A ring with UHCA_RING_WANTS_DOORBELL has new entries. Called under its lock, likewise. */
+	void (*recv_doorbell)(uint64_t qp_or_srq);
+	/* Called once in a poll that finds the CQ's ring empty, under the lock for that ring. */
+	void (*progress)(uint64_t cq);
+};
+
+#endif
