@@ -23,3 +23,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototy
 include_directories(${PROJECT_SOURCE_DIR})
 
 add_subdirectory(util)
+
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()
