@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 cmake_minimum_required(VERSION 3.18)
 project(uhca VERSION 0.1.0 LANGUAGES C)
 
@@ -20,9 +21,19 @@ pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
                     -Wno-unused-parameter -Wno-missing-field-initializers)
-include_directories(${PROJECT_SOURCE_DIR})
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/include)
+
+include(cmake/Configuration.cmake)
+
+# The trampoline is loaded into programs that have no sanitizer runtime, so it comes first.
+add_subdirectory(preload)
+if(UHCA_SANITIZE)
+  add_compile_options(-fsanitize=${UHCA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${UHCA_SANITIZE})
+endif()
 
 add_subdirectory(util)
+add_subdirectory(cli)
 
 if(BUILD_TESTING)
   add_subdirectory(tests)

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include "cli/launch.h"
+
+#include <err.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/commands.h"
+#include "cli/layout.h"
+#include "cli/text.h"
+#include "cli/variables.h"
+
+/* libibverbs drops a device whose sysfs path does not fit in 256 bytes. */
+#define SYSFS_PATH_MAX (256 - sizeof("/class/infiniband_verbs/uverbs8192"))
+
+/* The loader and libibverbs split their lists at these, and have no way to quote them. */
+static void require_listable(const char *directory)
+{
+	const char *separator = strpbrk(directory, ":;");
+
+	if (separator)
+		errx(EXIT_CANNOT_PREPARE,
+		     "libraries cannot be loaded from %s, which has a '%c' in it; move uhca",
+		     directory, *separator);
+}
+
+static void add_sysfs(const char *directory)
+{
+	char *tree = format_text("%s/sysfs", directory);
+
+	if (strlen(tree) > SYSFS_PATH_MAX)
+		errx(EXIT_CANNOT_PREPARE,
+		     "%s is longer than the %zu bytes that libibverbs allows; move uhca", tree,
+		     SYSFS_PATH_MAX);
+	variable_set("SYSFS_PATH", tree);
+	free(tree);
+}
+
+/* It goes last: a sanitizer or an allocator that the user preloads expects to stay first. */
+static void add_trampoline(const char *directory)
+{
+	char *path = format_text("%s/" TRAMPOLINE_NAME, directory);
+
+	/* A space separates entries in LD_PRELOAD, but not in LD_LIBRARY_PATH. */
+	if (strchr(path, ' ')) {
+		variable_prepend("LD_LIBRARY_PATH", directory);
+		variable_append("LD_PRELOAD", TRAMPOLINE_NAME);
+	} else {
+		variable_append("LD_PRELOAD", path);
+	}
+	free(path);
+	/* A program built with gcc's ASan otherwise refuses to start behind any preload. */
+	variable_prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+}
+
+static void add_provider(const char *directory)
+{
+	/* libibverbs adds -rdmavN.so. */
+	char *stem = format_text("%s/libuhca", directory);
+	const char *legacy = getenv("IBV_DRIVERS");
+
+	/* It reads the old name only while the new one is unset. */
+	if (legacy && !getenv("RDMAV_DRIVERS"))
+		variable_set("RDMAV_DRIVERS", legacy);
+	variable_prepend("RDMAV_DRIVERS", stem);
+	free(stem);
+}
+
+void launch_prepare(void)
+{
+	struct layout layout;
+
+	layout_find(&layout);
+	require_listable(layout.private_directory);
+	require_listable(layout.provider_directory);
+	add_sysfs(layout.private_directory);
+	add_trampoline(layout.private_directory);
+	add_provider(layout.provider_directory);
+}

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include "cli/options.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/commands.h"
+#include "cli/variables.h"
+#include "util/fabric.h"
+#include "util/util.h"
+
+static int validate_fabric(void)
+{
+	char name[UHCA_FABRIC_MAX + 1];
+
+	return uhca_fabric_name(name);
+}
+
+static const struct run_option {
+	const char *name;
+	const char *argument; /* NULL for a switch, which sets its variable to 1 */
+	const char *variable;
+	/* Reads the variable as the device will. Returns 0, or prints why not. May be NULL. */
+	int (*validate)(void);
+	const char *summary;
+} run_options[] = {
+	{ "fabric", "NAME", "UHCA_FABRIC", validate_fabric, "meet only processes on this fabric" },
+	{ "verbose", NULL, "UHCA_VERBOSE", NULL, "explain refused calls and error completions" },
+	{ "counters", "FILE", "UHCA_COUNTERS", NULL, "append each process's counters to FILE" },
+};
+
+/* What getopt_long() returns for run_options[0]: past every character. */
+#define FIRST_OPTION 256
+
+static void apply(const struct run_option *option, const char *value)
+{
+	if (!option->argument)
+		value = "1";
+	/* Most likely an unset shell variable; taking the default would join jobs meant to be
+	 * apart. */
+	if (!value[strspn(value, " \t\r\n")])
+		exit_with_usage_error("the %s of --%s is empty", option->argument, option->name);
+	/* The command may change its directory. */
+	if (option->argument && !strcmp(option->argument, "FILE"))
+		variable_set_path(option->variable, value);
+	else
+		variable_set(option->variable, value);
+}
+
+int options_apply(int argc, char **argv)
+{
+	struct option known[ARRAY_SIZE(run_options) + 2] = { { "help", no_argument, NULL, 'h' } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(run_options); i++)
+		known[i + 1] = (struct option){
+			.name = run_options[i].name,
+			.has_arg = run_options[i].argument ? required_argument : no_argument,
+			.val = FIRST_OPTION + (int)i,
+		};
+
+	for (;;) {
+		const char *word = argv[optind];
+		int found = getopt_long(argc, argv, "+:h", known, NULL);
+
+		if (found == -1)
+			break;
+		if (found == 'h')
+			exit_with_help();
+		if (found == ':')
+			exit_with_usage_error("%s needs a value", word);
+		if (found == '?')
+			exit_with_usage_error("invalid option '%s'", word);
+		apply(&run_options[found - FIRST_OPTION], optarg);
+	}
+
+	for (size_t i = 0; i < ARRAY_SIZE(run_options); i++)
+		if (run_options[i].validate && run_options[i].validate())
+			exit(EXIT_USAGE);
+	return optind;
+}
+
+void options_print_help(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(run_options); i++) {
+		const struct run_option *option = &run_options[i];
+
+		printf("  --%s %-*s %-14s %s\n", option->name, 14 - (int)strlen(option->name),
+		       option->argument ? option->argument : "", option->variable, option->summary);
+	}
+}

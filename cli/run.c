@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* uhca run: becomes the command, so its process id, signals and exit status are the command's. */
+#include <err.h>
+#include <errno.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/launch.h"
+#include "cli/options.h"
+
+int command_run(int argc, char **argv)
+{
+	char **command = argv + options_apply(argc, argv);
+
+	if (!command[0])
+		exit_with_usage_error("run needs a command");
+	launch_prepare();
+	execvp(command[0], command);
+	err(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE, "cannot run '%s'", command[0]);
+}

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/*
+ * dlsym() takes the loader's lock and may allocate, so no interposed call may reach it. All symbols
+ * are looked up in a constructor that is linked to run before any other; a call that comes earlier
+ * still goes straight to the kernel.
+ */
+#include "preload/next.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static int kernel_access(const char *path, int mode)
+{
+	return (int)syscall(SYS_faccessat, AT_FDCWD, path, mode);
+}
+
+static int kernel_close(int fd)
+{
+	return (int)syscall(SYS_close, fd);
+}
+
+static int kernel_fstat(int fd, struct stat *status)
+{
+	return (int)syscall(SYS_fstat, fd, status);
+}
+
+static int kernel_fxstat(int version, int fd, struct stat *status)
+{
+	return kernel_fstat(fd, status);
+}
+
+static int kernel_ioctl(int fd, unsigned long request, ...)
+{
+	va_list args;
+	void *argument;
+
+	va_start(args, request);
+	argument = va_arg(args, void *);
+	va_end(args);
+	return (int)syscall(SYS_ioctl, fd, request, argument);
+}
+
+/* The trampoline always passes a mode. */
+static int kernel_open(const char *path, int flags, ...)
+{
+	va_list args;
+	mode_t mode;
+
+	va_start(args, flags);
+	mode = va_arg(args, mode_t);
+	va_end(args);
+	return (int)syscall(SYS_openat, AT_FDCWD, path, flags, mode);
+}
+
+static int kernel_socket(int domain, int type, int protocol)
+{
+	return (int)syscall(SYS_socket, domain, type, protocol);
+}
+
+static int kernel_stat(const char *path, struct stat *status)
+{
+	return (int)syscall(SYS_newfstatat, AT_FDCWD, path, status, 0);
+}
+
+static ssize_t kernel_write(int fd, const void *data, size_t size)
+{
+	return syscall(SYS_write, fd, data, size);
+}
+
+static int kernel_xstat(int version, const char *path, struct stat *status)
+{
+	return kernel_stat(path, status);
+}
+
+struct next_functions next = {
+	.access = kernel_access,
+	.close = kernel_close,
+	.fstat = kernel_fstat,
+	.fstat64 = kernel_fstat,
+	.fxstat = kernel_fxstat,
+	.fxstat64 = kernel_fxstat,
+	.ioctl = kernel_ioctl,
+	.open = kernel_open,
+	.open64 = kernel_open,
+	.socket = kernel_socket,
+	.stat = kernel_stat,
+	.stat64 = kernel_stat,
+	.write = kernel_write,
+	.xstat = kernel_xstat,
+	.xstat64 = kernel_xstat,
+};
+
+static void *find_next(const char *name, void *otherwise)
+{
+	void *function = dlsym(RTLD_NEXT, name);
+
+	if (function)
+		return function;
+	/* Depending on its age, glibc lacks stat or __xstat. The program must not see the error. */
+	dlerror();
+	return otherwise;
+}
+
+#define FIND_NEXT(member, name) (next.member = find_next(name, next.member))
+
+__attribute__((constructor)) static void find_next_functions(void)
+{
+	int saved_errno = errno;
+
+	FIND_NEXT(access, "access");
+	FIND_NEXT(close, "close");
+	FIND_NEXT(fstat, "fstat");
+	FIND_NEXT(fstat64, "fstat64");
+	FIND_NEXT(ioctl, "ioctl");
+	FIND_NEXT(open, "open");
+	FIND_NEXT(open64, "open64");
+	FIND_NEXT(socket, "socket");
+	FIND_NEXT(stat, "stat");
+	FIND_NEXT(stat64, "stat64");
+	FIND_NEXT(write, "write");
+	FIND_NEXT(fxstat, "__fxstat");
+	FIND_NEXT(fxstat64, "__fxstat64");
+	FIND_NEXT(xstat, "__xstat");
+	FIND_NEXT(xstat64, "__xstat64");
+	errno = saved_errno;
+}

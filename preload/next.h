@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Where the trampoline passes calls on to: the next preloaded library, or else libc. */
+#ifndef UHCA_PRELOAD_NEXT_H
+#define UHCA_PRELOAD_NEXT_H
+
+#include <sys/stat.h>
+#include <sys/types.h>
+
+/* Every member can be called at any time: before constructors, in malloc(), in a signal handler. */
+struct next_functions {
+	int (*access)(const char *path, int mode);
+	int (*close)(int fd);
+	int (*fstat)(int fd, struct stat *status);
+	int (*fstat64)(int fd, struct stat *status);
+	int (*fxstat)(int version, int fd, struct stat *status);
+	int (*fxstat64)(int version, int fd, struct stat *status);
+	int (*ioctl)(int fd, unsigned long request, ...);
+	int (*open)(const char *path, int flags, ...);
+	int (*open64)(const char *path, int flags, ...);
+	int (*socket)(int domain, int type, int protocol);
+	int (*stat)(const char *path, struct stat *status);
+	int (*stat64)(const char *path, struct stat *status);
+	ssize_t (*write)(int fd, const void *data, size_t size);
+	int (*xstat)(int version, const char *path, struct stat *status);
+	int (*xstat64)(int version, const char *path, struct stat *status);
+};
+
+extern struct next_functions next __attribute__((visibility("hidden")));
+
+#endif
