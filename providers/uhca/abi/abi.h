@@ -173,8 +173,15 @@ struct uhca_abi_ops {
 
 struct uhca_abi_driver {
 	/*
+	 * Optional: the one kernel driver whose devices `match` may take. The library offers these
+	 * to providers that name the driver before all others. Where it does not know a device's
+	 * driver, the start of the device's name decides, as it does for the stock providers.
+	 */
+	uint32_t kernel_driver_id;
+	const char *kernel_name_prefix;
+	/*
 	 * Offered each device that has no provider yet. `driver_id` is the kernel's RDMA_DRIVER_*,
-	 * or RDMA_DRIVER_UNKNOWN if the library found the device through sysfs. Returns NULL to
+	 * or RDMA_DRIVER_UNKNOWN if that cannot be told. Returns NULL to
 	 * decline, or anything else (a struct uhca_device_ops, say) for `open` to receive.
 	 */
 	const void *(*match)(const char *name, uint32_t driver_id);
