@@ -36,5 +36,6 @@ add_subdirectory(util)
 add_subdirectory(cli)
 
 if(BUILD_TESTING)
+  add_subdirectory(bench)
   add_subdirectory(tests)
 endif()

@@ -47,4 +47,5 @@ function(uhca_test_program program)
 endfunction()
 
 add_subdirectory(lib)
+add_subdirectory(tools)
 add_subdirectory(verbs)

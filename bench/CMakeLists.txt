@@ -1,0 +1,6 @@
+# SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(bench-floors floors.c timing.c)
+add_executable(bench-verbs verbs.c endpoint.c timing.c)
+target_link_libraries(bench-verbs PRIVATE PkgConfig::IBVERBS Threads::Threads)

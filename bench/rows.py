@@ -1,0 +1,128 @@
+# SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+"""What is measured, beside what, and the goals. To add a row, add it to ROWS."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from tools import (LIST, MIB, Measure, Unit, allocations, denied, floor, libfabric, perftest,
+                   system_calls, ucx, verbs, wall_time)
+
+KIB = 1 << 10
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Bounds the ratio of a row's figure to the best of `against`, or with none, the figure."""
+
+    level: Literal["must", "aim"]
+    bound: float
+    against: Sequence[Measure] = ()
+    bound_when_far: float | None = None
+    difference: bool = False  # bound the difference instead of the ratio
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    subject: Measure
+    goals: Sequence[Goal] = ()
+    beside: Sequence[Measure] = ()  # compared with no goal
+    plot: tuple[str, int] | None = None  # the plot that shows this row, and at which size
+
+    @property
+    def references(self) -> list[Measure]:
+        of_goals = [measure for goal in self.goals for measure in goal.against]
+        return list(dict.fromkeys([*of_goals, *self.beside]))
+
+
+def size_name(size: int) -> str:
+    scale, suffix = next(pair for pair in ((MIB, "M"), (KIB, "K"), (1, "")) if size >= pair[0])
+    return f"{size // scale}{suffix}"
+
+
+def must_and_aim(against: Sequence[Measure], must: float, aim: float) -> list[Goal]:
+    return [Goal("must", must, against), Goal("aim", aim, against)]
+
+
+def ring(size: int) -> Measure:
+    return floor("overlapped copies", "ring", size, Unit.BANDWIDTH)
+
+
+def bulk(verb: str, size: int) -> Row:
+    return Row(f"{verb}-bw-{size_name(size)}", perftest(f"ib_{verb}_bw", size),
+               [Goal("must", 3, ucx("tag_bw", size), bound_when_far=2),
+                Goal("aim", 0.85, [ring(size)])])
+
+
+def rate(*flags: str) -> Measure:
+    return perftest("ib_send_bw", 8, *flags, unit=Unit.RATE)
+
+
+def bandwidth(**options: int) -> Measure:
+    return verbs("bandwidth", Unit.BANDWIDTH, True, size=64 * KIB, **options)
+
+
+def variant(name: str, subject: Measure, usual: Measure) -> Row:
+    return Row(name, subject, beside=[usual])
+
+
+SEND_LATENCY = perftest("ib_send_lat", 8)
+UCX_LATENCY = ucx("tag_lat", 8)
+UCX_RATE = ucx("tag_bw", 8, Unit.RATE)
+WRITEV = floor("process_vm_writev", "writev")
+ALONE = verbs("latency")
+WRITES = ["dd", "if=/dev/zero", "of=/dev/null", "bs=4k", "count=200k", "status=none"]
+SIZES = [1, 8, 64, 512, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB, 8 * MIB, 64 * MIB]
+
+ROWS = [
+    Row("send-lat-8", SEND_LATENCY, must_and_aim(UCX_LATENCY, 1.1, 1),
+        [libfabric(8), floor("cache line", "line")]),
+    Row("send-lat-8-srq", perftest("ib_send_lat", 8, "--use-srq"),
+        must_and_aim(UCX_LATENCY, 1.1, 1)),
+    Row("send-lat-4K", perftest("ib_send_lat", 4 * KIB),
+        must_and_aim(ucx("tag_lat", 4 * KIB), 0.95, 0.75), [libfabric(4 * KIB)]),
+    Row("send-rate-8", rate(), must_and_aim(UCX_RATE, 1.25, 2)),
+    Row("send-rate-8-lists", rate("-l", str(LIST), f"--recv_post_list={LIST}"),
+        must_and_aim(UCX_RATE, 1.5, 2)),
+    *(bulk(verb, size) for size in (64 * KIB, MIB, 8 * MIB) for verb in ("send", "write", "read")),
+    Row("write-lat-8", perftest("ib_write_lat", 8), [Goal("must", 1.5, [WRITEV])]),
+    Row("read-lat-8", perftest("ib_read_lat", 8),
+        [Goal("must", 1.5, [floor("process_vm_readv", "readv")])]),
+    Row("write-lat-8-denied", perftest("ib_write_lat", 8, launcher=denied, count=1000),
+        [Goal("must", 100e3)]),
+    Row("write-lat-8-device-memory", verbs("dm"), [Goal("aim", 1, ucx("ucp_put_lat", 8))]),
+    Row("wake-up", verbs("latency", events=1), must_and_aim([floor("pipe", "pipe")], 1.5, 1.1)),
+    # "No change" and "none" leave room for the noise between two runs.
+    Row("idle-4096-qps", verbs("latency", idle_qps=4096), must_and_aim([ALONE], 1.25, 1.05)),
+    Row("idle-63-peers", verbs("latency", idle_peers=63), must_and_aim([ALONE], 1.25, 1.05)),
+    Row("system-calls", system_calls(), [Goal("must", 0.001)]),
+    Row("allocations", allocations(), [Goal("must", 0.001)]),
+    Row("no-rdma-start", wall_time(["true"], True, 10),
+        [Goal("must", 5e6, [wall_time(["true"], False, 10)], difference=True)]),
+    Row("no-rdma-dd", wall_time(WRITES, True, 3),
+        [Goal("must", 1.02, [wall_time(WRITES, False, 3)])]),
+
+    *(variant(f"send-lat-8-{kind.lower()}", perftest("ib_send_lat", 8, "-c", kind), SEND_LATENCY)
+      for kind in ("UC", "UD")),
+    Row("atomic-lat", perftest("ib_atomic_lat", 8, count=4000)),
+    Row("send-lat-8-one-cpu", perftest("ib_send_lat", 8, count=30, one_cpu=True)),
+    variant("send-rate-8-extended", verbs("rate", Unit.RATE, extended=1), verbs("rate", Unit.RATE)),
+    variant("send-rate-8-two-threads", verbs("threads", Unit.RATE, threads=2),
+            verbs("threads", Unit.RATE, threads=1)),
+    variant("send-bw-64K-both-ways", perftest("ib_send_bw", 64 * KIB, "-b"),
+            perftest("ib_send_bw", 64 * KIB)),
+    variant("send-bw-64K-unaligned", bandwidth(offset=3), bandwidth()),
+    variant("send-bw-64K-16-sges", bandwidth(sges=16), bandwidth()),
+    variant("send-bw-64K-cold", bandwidth(span=256 * MIB), bandwidth()),
+    Row("control-context", verbs("context", traffic=False)),
+    Row("control-qp", verbs("qp", traffic=False)),
+    Row("control-mr-1M", verbs("mr", traffic=False, size=MIB)),
+
+    *(Row(f"size-lat-{size_name(size)}", perftest("ib_send_lat", size),
+          beside=[*ucx("tag_lat", size), *([libfabric(size)] if size <= MIB else [])],
+          plot=("latency", size)) for size in SIZES),
+    *(Row(f"size-bw-{size_name(size)}", perftest("ib_send_bw", size),
+          beside=[*ucx("tag_bw", size), *([ring(size)] if size >= 64 * KIB else [])],
+          plot=("bandwidth", size)) for size in SIZES),
+]
