@@ -34,8 +34,10 @@ endif()
 
 add_subdirectory(util)
 add_subdirectory(cli)
+add_subdirectory(man)
 
 if(BUILD_TESTING)
   add_subdirectory(bench)
+  include(cmake/ScriptTests.cmake)
   add_subdirectory(tests)
 endif()
