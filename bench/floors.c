@@ -12,16 +12,16 @@
 #define PROBE_MS 5
 #define SAMPLE_MS 60
 #define CHUNK (32UL << 10)
-#define RING (512UL << 10)
+#define MAX_RING (4UL << 20)
 
 /* Each counter has one writer, whose release pairs with the other side's acquire. */
 static struct {
 	_Alignas(2 * UHCA_CACHE_LINE) atomic_ulong sent;
 	_Alignas(2 * UHCA_CACHE_LINE) atomic_ulong answered;
-	_Alignas(4096) char ring[RING];
+	_Alignas(4096) char ring[MAX_RING];
 } * shared;
 
-static size_t size = 8;
+static size_t size = 8, ring_size;
 static char *buffer;
 static pid_t peer;
 static int there[2], back[2];
@@ -61,28 +61,41 @@ static void fill_chunk(void)
 {
 	static unsigned long head;
 
-	while (head - atomic_load_explicit(&shared->answered, memory_order_acquire) == RING)
+	while (head - atomic_load_explicit(&shared->answered, memory_order_acquire) == ring_size)
 		;
-	copy(shared->ring + head % RING, buffer + head % size, CHUNK);
+	copy(shared->ring + (head & (ring_size - 1)), buffer + head % size, CHUNK);
 	head += CHUNK;
 	atomic_store_explicit(&shared->sent, head, memory_order_release);
 }
 
 /* GB/s from one buffer of `size` to another, both sides copying through a ring at once. */
-static double ring_bandwidth(void)
+static double ring_bandwidth(size_t capacity)
 {
 	pid_t child = fork_pinned();
 
+	ring_size = capacity;
 	size = align_up(size, CHUNK);
 	buffer = map_memory(size, MAP_PRIVATE);
 	if (child)
-		return CHUNK / median_ns(fill_chunk, 8 * RING / CHUNK, SAMPLE_MS);
+		return CHUNK / median_ns(fill_chunk, MAX_RING / CHUNK, SAMPLE_MS);
 	for (unsigned long tail = 0;; tail += CHUNK) {
 		while (atomic_load_explicit(&shared->sent, memory_order_acquire) == tail)
 			;
-		copy(buffer + tail % size, shared->ring + tail % RING, CHUNK);
+		copy(buffer + tail % size, shared->ring + (tail & (ring_size - 1)), CHUNK);
 		atomic_store_explicit(&shared->answered, tail + CHUNK, memory_order_release);
 	}
+}
+
+static double small_ring(void)
+{
+	return ring_bandwidth(512UL << 10);
+}
+
+/* Some processors move data several times faster through a ring that outgrows a core's own cache.
+ */
+static double large_ring(void)
+{
+	return ring_bandwidth(MAX_RING);
 }
 
 static void write_peer(void)
@@ -160,15 +173,16 @@ static double tick_rate(void)
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
-		{ "line", line_latency },     { "ring", ring_bandwidth },
-		{ "writev", writev_latency }, { "readv", readv_latency },
-		{ "pipe", pipe_latency },     { "ticks", tick_rate },
+		{ "line", line_latency },     { "small-ring", small_ring },
+		{ "large-ring", large_ring }, { "writev", writev_latency },
+		{ "readv", readv_latency },   { "pipe", pipe_latency },
+		{ "ticks", tick_rate },
 	};
 
 	if (argc > 2)
 		size = strtoul(argv[2], NULL, 0);
 	if (argc < 2 || argc > 3 || !size)
-		errx(2, "usage: floors line|ring|writev|readv|pipe|ticks [BYTES]");
+		errx(2, "usage: floors line|small-ring|large-ring|writev|readv|pipe|ticks [BYTES]");
 	shared = map_memory(sizeof(*shared), MAP_SHARED);
 	return run_mode(modes, ARRAY_SIZE(modes), argv[1]);
 }

@@ -49,8 +49,11 @@ def unmet(samples: Samples, rows: Sequence[Row], level: str) -> list[str]:
     """Rows with a goal that was missed in some placement, or could be judged in none."""
 
     def met(row: Row, goal: Goal) -> bool:
-        verdicts = [judge(samples, row, goal, placement) for placement in PLACEMENTS]
-        return {verdict[0] for verdict in verdicts if verdict} == {True}
+        verdicts = {placement: verdict[0] for placement in PLACEMENTS
+                    if (verdict := judge(samples, row, goal, placement))}
+        if len(verdicts) > 1:
+            verdicts.pop("siblings", None)  # the goals are for two cores
+        return set(verdicts.values()) == {True}
 
     return [row.name for row in rows for goal in row.goals
             if goal.level == level and not met(row, goal)]

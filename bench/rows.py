@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tools import (LIST, MIB, Measure, Unit, allocations, denied, floor, libfabric, perftest,
+from tools import (LIST, MIB, Measure, Unit, allocations, denied, floor, libfabric, perftest, ring,
                    system_calls, ucx, verbs, wall_time)
 
 KIB = 1 << 10
@@ -43,10 +43,6 @@ def size_name(size: int) -> str:
 
 def must_and_aim(against: Sequence[Measure], must: float, aim: float) -> list[Goal]:
     return [Goal("must", must, against), Goal("aim", aim, against)]
-
-
-def ring(size: int) -> Measure:
-    return floor("overlapped copies", "ring", size, Unit.BANDWIDTH)
 
 
 def bulk(verb: str, size: int) -> Row:

@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 """Takes interleaved samples, and files each under where the two CPUs were at the time.
 
-A hypervisor moves virtual CPUs between cores that share a cache (near) and cores that do not (far),
-which changes every figure severalfold. The cache-line latency before and after a sample tells which.
+A hypervisor moves virtual CPUs between threads of one core (siblings), cores that share a cache
+(near) and cores that do not (far), which changes every figure severalfold. The cache-line latency
+before and after a sample tells which.
 """
 
 import statistics
 import sys
 import time
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,14 +18,14 @@ from pair import Failure
 from rows import Row
 from tools import Machine, Measure, Missing
 
-PLACEMENTS = ("near", "far")
+PLACEMENTS = ("siblings", "near", "far")
 TRIES = 3
 
 
 @dataclass
 class Samples:
     machine: Machine
-    far_ns: float
+    limits_ns: Sequence[int]  # between one placement and the next
     values: dict[tuple[Measure, str], list[float]] = field(default_factory=lambda: defaultdict(list))
     lines: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     missing: set[Measure] = field(default_factory=set)
@@ -36,7 +38,7 @@ class Samples:
 
     def placement(self) -> str:
         ns = self.machine.floor("line")
-        placement = PLACEMENTS[ns >= self.far_ns]
+        placement = PLACEMENTS[bisect(self.limits_ns, ns)]
         self.lines[placement].append(ns)
         return placement
 

@@ -142,7 +142,7 @@ def ucx(test: str, size: int, unit: Unit | None = None) -> tuple[Measure, ...]:
         command = [installed(program), "-p", "{port}", "-t", test, "-s", size, "-n", messages,
                    "-w", max(2, messages // 20), "-f", "-v"]
         result = between_cpus(machine, command, env={"UCX_TLS": "sm,self"})
-        columns = [float(column) for column in result.find(r"^\d+,[\d.,]+$")[0].split(",")]
+        columns = [float(column) for column in result.find(r"^ *\d+,[\d.,]+$")[0].split(",")]
         return {Unit.TIME: columns[1] * 1e3, Unit.BANDWIDTH: columns[5] * MIB / 1e9,
                 Unit.RATE: columns[7] / 1e6}[kind]
 
@@ -165,8 +165,13 @@ def libfabric(size: int) -> Measure:
     return Measure("libfabric shm", str(size), Unit.TIME, take)
 
 
-def floor(source: str, mode: str, size: int = 8, unit: Unit = Unit.TIME) -> Measure:
-    return Measure(source, f"{mode} {size}", unit, lambda machine: machine.floor(mode, size))
+def floor(source: str, mode: str) -> Measure:
+    return Measure(source, mode, Unit.TIME, lambda machine: machine.floor(mode))
+
+
+def ring(size: int) -> Measure:
+    return Measure("overlapped copies", str(size), Unit.BANDWIDTH, lambda machine: max(
+        machine.floor(mode, size) for mode in ("small-ring", "large-ring")))
 
 
 def verbs(mode: str, unit: Unit = Unit.TIME, traffic: bool = True, **options: int) -> Measure:
