@@ -5,3 +5,68 @@ add_executable(without-process-vm without-process-vm.c)
 target_link_libraries(without-process-vm PRIVATE PkgConfig::SECCOMP)
 set_target_properties(without-process-vm PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# uhca_tool_test(NAME SCRIPT [DENIED] [LABELS label...] [ARGS argument...])
+#
+# Runs a Python script of the calling folder, which can import pair.py, under `uhca run`.
+# With DENIED, process_vm_* fails and the test is called NAME.denied.
+function(uhca_tool_test name script)
+  cmake_parse_arguments(PARSE_ARGV 2 arg DENIED "" "LABELS;ARGS")
+  if(arg_DENIED)
+    string(APPEND name .denied)
+    set(wrapper $<TARGET_FILE:without-process-vm>)
+  endif()
+  uhca_add_test(${name} LABELS plain ${arg_LABELS}
+                ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_FUNCTION_LIST_DIR}
+                COMMAND ${wrapper} python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${arg_ARGS})
+endfunction()
+
+# pingpong(PROGRAM FLAGS...): a test with no flags, and one for each of FLAGS.
+function(pingpong program)
+  foreach(flags "" ${ARGN})
+    string(REPLACE " " "" name "tools.${program}${flags}")
+    separate_arguments(flags)
+    uhca_tool_test(${name} pingpong.py ARGS ${CMAKE_BINARY_DIR} ${program} ${flags})
+  endforeach()
+endfunction()
+
+pingpong(ibv_devinfo -v)
+pingpong(ibv_srq_pingpong -e -c -o)
+pingpong(ibv_rc_pingpong -e -c "-g 0" -N -t "-c -j" "-o -P" "-o -O")
+pingpong(ibv_uc_pingpong -e -c)
+pingpong(ibv_ud_pingpong -e -c "-g 0")
+
+# perftest(PROGRAM CONNECTIONS FLAGS...): each connection type with no flags and with each of
+# FLAGS, with and without process_vm_*. CI runs every type without flags and RC with each; the rest
+# is slow, as is a bandwidth test of all sizes, which calibrates its clock for each.
+function(perftest program connections)
+  foreach(connection IN LISTS connections)
+    foreach(flags "" ${ARGN})
+      string(REPLACE " " "" name "tools.${program}.${connection}${flags}")
+      set(label slow)
+      set(denied_label slow)
+      if(name MATCHES "\\.RC$")
+        set(denied_label "")
+      endif()
+      if((flags STREQUAL "" OR connection STREQUAL RC) AND NOT name MATCHES "_bw.*-a$")
+        set(label "")
+      endif()
+      separate_arguments(flags)
+      set(arguments ARGS ${program} -c ${connection} ${flags})
+      uhca_tool_test(${name} perftest.py LABELS ${label} ${arguments})
+      uhca_tool_test(${name} perftest.py DENIED LABELS ${denied_label} ${arguments})
+    endforeach()
+  endforeach()
+endfunction()
+
+perftest(ib_send_lat "RC;UC;UD" -a -e --use-srq)
+perftest(ib_send_bw "RC;UC;UD" -a -b -e "-q 64" --use-srq)
+perftest(ib_write_lat "RC;UC" -a)
+perftest(ib_write_bw "RC;UC" -a -b "-q 64")
+perftest(ib_read_lat RC -a -e)
+perftest(ib_read_bw RC -a -b -e "-q 64")
+perftest(ib_atomic_lat RC -e "-A CMP_AND_SWAP")
+perftest(ib_atomic_bw RC -b -e "-q 64" "-A CMP_AND_SWAP")
+
+uhca_tool_test(tools.rdma-core-suite rdma_core_suite.py)
+uhca_tool_test(tools.rdma-core-suite rdma_core_suite.py DENIED)

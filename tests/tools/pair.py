@@ -14,6 +14,7 @@ import shlex
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -21,10 +22,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
 
 HOST = "127.0.0.1"
 POLL_SECONDS = 0.005
 TCP_LISTEN = "0A"
+EXIT_SKIPPED = 77
 
 Command = Sequence[object]  # str() gives each word
 Environment = Mapping[str, str]
@@ -171,3 +174,17 @@ def run_pair(server: Command, client: Command | None = None, *, env: Environment
         commands = ([port if word == "{port}" else word for word in command]
                     for command in (server, client or [*server, HOST]))
         return run(*commands, ready=listening(port), env=env, timeout=timeout, user=user)
+
+
+def skip(reason: str) -> NoReturn:
+    print(f"skipped: {reason}")
+    sys.exit(EXIT_SKIPPED)
+
+
+def main(test: Callable[..., None], *arguments: str) -> None:
+    """Runs a test script's body. Its programs are also ended when the script is terminated."""
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        test(*arguments)
+    except Failure as failure:
+        sys.exit(f"FAILED: {failure}")
