@@ -83,7 +83,7 @@ test-all)
 	;;
 bench)
 	build ON demo test bench
-	bench/run "${@:2}"
+	bench/run build "${@:2}"
 	;;
 packages)
 	install_packages "${@:2}"
