@@ -6,6 +6,7 @@ add_executable(uhca
   main.c
   options.c
   run.c
+  rxe.c
   text.c
   variables.c
 )
