@@ -1,14 +1,27 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 add_executable(uhca
+  doctor.c
   env.c
+  finding.c
   launch.c
   layout.c
   main.c
   options.c
   run.c
   rxe.c
+  sysfs.c
   text.c
   variables.c
 )
 target_link_libraries(uhca PRIVATE uhca-util)
 install(TARGETS uhca)
+install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
+        RENAME uhca)
+
+# The part of `uhca doctor` that uses verbs. Apart, so that `uhca run` need not load libibverbs.
+add_executable(uhca-probe finding.c probe/loopback.c probe/main.c)
+target_link_libraries(uhca-probe PRIVATE uhca-util PkgConfig::IBVERBS ${CMAKE_DL_LIBS})
+set_target_properties(uhca-probe PROPERTIES
+                      RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/uhca)
+add_dependencies(uhca uhca-probe uhca-preload)
+install(TARGETS uhca-probe DESTINATION ${CMAKE_INSTALL_LIBDIR}/uhca)

@@ -7,6 +7,7 @@
 
 #include "cli/commands.h"
 #include "cli/layout.h"
+#include "cli/sysfs.h"
 #include "cli/text.h"
 #include "cli/variables.h"
 
@@ -26,14 +27,15 @@ static void require_listable(const char *directory)
 
 static void add_sysfs(const char *directory)
 {
-	char *tree = format_text("%s/sysfs", directory);
+	char *installed = format_text("%s/sysfs", directory);
+	char *tree = sysfs_tree(installed);
 
 	if (strlen(tree) > SYSFS_PATH_MAX)
-		errx(EXIT_CANNOT_PREPARE,
-		     "%s is longer than the %zu bytes that libibverbs allows; move uhca", tree,
-		     SYSFS_PATH_MAX);
+		errx(EXIT_CANNOT_PREPARE, "%s is longer than the %zu bytes that libibverbs allows",
+		     tree, SYSFS_PATH_MAX);
 	variable_set("SYSFS_PATH", tree);
 	free(tree);
+	free(installed);
 }
 
 /* It goes last: a sanitizer or an allocator that the user preloads expects to stay first. */

@@ -31,6 +31,7 @@ static const struct command {
 	{ "run", command_run, "[OPTION]... [--] COMMAND...", "run COMMAND with the device uhca0" },
 	{ "env", command_env, "[OPTION]...", "print what run sets, for a shell to eval" },
 	{ "rxe", command_rxe, "on|off", "serve the kernel's Soft-RoCE devices, or stop" },
+	{ "doctor", command_doctor, "", "say what works on this machine" },
 	{ "--version", command_version, "", "print the version and build configuration" },
 	{ "--help", command_help, "", "print this text" },
 	{ "-h", command_help },

@@ -47,5 +47,7 @@ function(uhca_test_program program)
 endfunction()
 
 add_subdirectory(lib)
+add_subdirectory(cli)
+add_subdirectory(preload)
 add_subdirectory(tools)
 add_subdirectory(verbs)

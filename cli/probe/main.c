@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* uhca-probe CHECK: one of the checks of `uhca doctor` that need libibverbs. */
+#include <dlfcn.h>
+#include <err.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/finding.h"
+#include "cli/probe/probe.h"
+#include "device/embedded.h"
+#include "util/util.h"
+
+#define TIME_LIMIT_SECONDS 60
+
+/* The file that `function` was loaded from. */
+static const char *file_of(void *function, char path[PATH_MAX])
+{
+	Dl_info info;
+
+	return dladdr(function, &info) && realpath(info.dli_fname, path) ? path : "an unknown file";
+}
+
+static bool check_libibverbs(const char *subject)
+{
+	char path[PATH_MAX];
+	const char *file = file_of(dlsym(RTLD_NEXT, "ibv_get_sysfs_path"), path);
+	const char *suffix = strstr(file, "libibverbs.so.");
+	char release[16];
+
+	/* The file is libibverbs.so.1.MINOR.RELEASE; nothing else says which release it is. */
+	if (!suffix || sscanf(suffix, "libibverbs.so.%*u.%*u.%15s", release) != 1)
+		return finding(VERDICT_NOTE, subject, "of an unknown release, in %s", file);
+	return finding(VERDICT_OK, subject, "release %s, in %s", release, file);
+}
+
+static void describe_device(const char *subject, struct ibv_device *device)
+{
+	struct ibv_context *context = ibv_open_device(device);
+	char path[PATH_MAX];
+
+	if (!context) {
+		finding(VERDICT_NOTE, subject,
+			"%s cannot be opened: %s; see who may use /dev/infiniband/%s", device->name,
+			strerror(errno), device->dev_name);
+		return;
+	}
+	finding(VERDICT_OK, subject, "%s is served by %s", device->name,
+		file_of(context->ops.post_recv, path));
+	ibv_close_device(context);
+}
+
+static bool check_devices(const char *subject)
+{
+	int count = 0;
+	struct ibv_device **devices = ibv_get_device_list(&count);
+
+	for (int i = 0; i < count; i++)
+		describe_device(subject, devices[i]);
+	if (devices)
+		ibv_free_device_list(devices);
+	if (!count)
+		finding(VERDICT_OK, subject, "none");
+	return true;
+}
+
+struct ibv_context *open_embedded(void)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_context *context = NULL;
+
+	if (!devices)
+		return NULL;
+	for (struct ibv_device **device = devices; *device && !context; device++)
+		if (!strcmp((*device)->name, UHCA_EMBEDDED_NAME))
+			context = ibv_open_device(*device);
+	ibv_free_device_list(devices);
+	return context;
+}
+
+static bool check_run(const char *subject)
+{
+	struct ibv_context *context = open_embedded();
+
+	if (!context)
+		return finding(
+			VERDICT_FAILED, subject,
+			UHCA_EMBEDDED_NAME
+			" cannot be opened; act on the messages above, or get some with: IBV_SHOW_WARNINGS=1 uhca run --verbose ibv_devinfo");
+	ibv_close_device(context);
+	return check_devices(subject);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct {
+		const char *subject;
+		bool (*run)(const char *subject);
+	} checks[] = {
+		{ "libibverbs", check_libibverbs },
+		{ "host devices", check_devices },
+		{ "uhca run", check_run },
+		{ "loopback", check_loopback },
+	};
+
+	alarm(TIME_LIMIT_SECONDS);
+	for (size_t i = 0; argc == 2 && i < ARRAY_SIZE(checks); i++)
+		if (!strcmp(argv[1], checks[i].subject))
+			return checks[i].run(argv[1]) ? EXIT_SUCCESS : EXIT_FAILURE;
+	errx(EXIT_USAGE, "this is a part of 'uhca doctor'");
+}

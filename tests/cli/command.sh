@@ -1,0 +1,124 @@
+# SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+# shellcheck shell=bash disable=SC2016
+# uhca run, uhca env, --version, --help and completion.
+
+test_version_names_the_configuration() {
+	local pattern='^uhca ([0-9.]+).\$uhcaConfig: version=([0-9.]+) .*debug=.*sanitizers=.* valgrind=yes \$$'
+
+	[[ $("$UHCA" --version) =~ $pattern ]]
+	same "${BASH_REMATCH[1]}" "${BASH_REMATCH[2]}"
+}
+
+test_manual_covers_all_that_help_lists() {
+	local word
+
+	same "$("$UHCA" run --help)" "$("$UHCA" --help)"
+	for word in $("$UHCA" --help | awk '/^  uhca / { print $2 } /^  --/ { print $1 }'); do
+		grep -q -- "^\*\*$word\b" "$SOURCE/man/uhca.1.md" || fail "uhca(1) lacks $word"
+	done
+}
+
+test_bad_command_lines_name_the_cause() {
+	exits 2 "sub-command is missing" "$UHCA"
+	exits 2 "unknown sub-command 'walk'" "$UHCA" walk
+	exits 2 "needs a command" "$UHCA" run
+	exits 2 "needs a command" "$UHCA" run --fabric a --
+	exits 2 "invalid option '--colour'" "$UHCA" run --colour true
+	exits 2 "invalid option '-xy'" "$UHCA" run -xy true
+	exits 2 "--fabric needs a value" "$UHCA" run --fabric
+	exits 2 "takes no command, but got 'true'" "$UHCA" env true
+}
+
+test_lost_output_is_a_failure() {
+	exits 1 "cannot write to standard output" sh -c '"$0" env >/dev/full' "$UHCA"
+}
+
+test_run_passes_on_arguments_input_and_status() {
+	same "$("$UHCA" run printf '[%s]' --fabric '' 'a b' -- --help)" '[--fabric][][a b][--][--help]'
+	same "$(echo text | "$UHCA" run cat)" text
+	exits 42 "" "$UHCA" run -- sh -c 'exit 42'
+}
+
+test_run_passes_on_signals() {
+	local pid status=0
+
+	mkfifo ready
+	"$UHCA" run -- sh -c 'trap "exit 7" USR1; echo >ready; for i in $(seq 999); do sleep 0.05; done' &
+	pid=$!
+	read -r <ready
+	kill -USR1 "$pid"
+	wait "$pid" || status=$?
+	same "$status" 7
+	exits $((128 + 15)) "" "$UHCA" run -- sh -c 'kill -TERM $$'
+}
+
+test_run_names_why_it_cannot_start() {
+	touch plain-file
+	exits 127 "cannot run './absent': No such file" "$UHCA" run ./absent
+	exits 126 "cannot run './plain-file': Permission denied" "$UHCA" run ./plain-file
+}
+
+test_run_keeps_the_users_settings() {
+	contains "$(LD_PRELOAD=libm.so.6 "$UHCA" run printenv LD_PRELOAD)" "libm.so.6:$BUILD/lib/uhca/"
+	contains "$(LD_PRELOAD=libm.so.6 "$UHCA" run cat /proc/self/maps)" /libm.so.6
+	same "$(RDMAV_DRIVERS=mine "$UHCA" run printenv RDMAV_DRIVERS)" "$BUILD/lib/libuhca:mine"
+	same "$(IBV_DRIVERS=mine "$UHCA" run printenv RDMAV_DRIVERS)" "$BUILD/lib/libuhca:mine"
+	contains "$(ASAN_OPTIONS=detect_leaks=0 "$UHCA" run printenv ASAN_OPTIONS)" :detect_leaks=0
+}
+
+test_run_inside_run_changes_nothing() {
+	same "$("$UHCA" run "$UHCA" run env | sort)" "$("$UHCA" run env | sort)"
+}
+
+test_a_program_without_verbs_gets_only_the_trampoline() {
+	same "$("$UHCA" run cat /proc/self/maps | grep -oE 'lib(uhca|ibverbs)[^/]*$' | sort -u)" \
+		libuhca-preload.so
+}
+
+test_env_sets_what_run_sets() {
+	local name=$'it\'s $(touch x) "a"\n`b` \\'
+
+	same "$(eval "$("$UHCA" env --fabric "$name")" && env -u _ -u SHLVL | sort)" \
+		"$("$UHCA" run --fabric "$name" env -u _ -u SHLVL | sort)"
+	[[ ! -e x ]]
+	exits 0 PORT_ACTIVE sh -c 'eval "$("$0" env)" && ibv_devinfo -d uhca0' "$UHCA"
+}
+
+test_fabric_names_take_1_to_48_bytes() {
+	local longest
+
+	printf -v longest %048d 0
+	same "$("$UHCA" run --fabric=x printenv UHCA_FABRIC)" x
+	"$UHCA" run --fabric " $longest"$'\r\n' true
+	exits 2 "49 bytes; at most 48" "$UHCA" run --fabric "${longest}0" true
+	exits 2 "49 bytes; at most 48" env UHCA_FABRIC="${longest}0" "$UHCA" env
+	exits 2 "--fabric is empty" "$UHCA" run --fabric "" true
+	exits 2 "--fabric is empty" "$UHCA" run --fabric " " true
+}
+
+test_a_file_option_survives_a_change_of_directory() {
+	same "$("$UHCA" run --counters counts printenv UHCA_COUNTERS)" "$PWD/counts"
+}
+
+# completions WORD...: what bash offers for the last one
+completions() {
+	bash -c 'source /usr/share/bash-completion/bash_completion
+		source "$0"
+		compopt() { :; }
+		COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)) COMP_LINE="$*" COMP_POINT=${#COMP_LINE}
+		_uhca "$1"
+		printf "%s\n" "${COMPREPLY[@]}" | sort -u' "$SOURCE/cli/completion.bash" "$UHCA" "$@"
+}
+
+test_completion_offers_commands_options_and_programs() {
+	[[ -e /usr/share/bash-completion/bash_completion ]] || skip "bash-completion is not installed"
+	touch counts.json
+	same "$(completions doc)" doctor
+	same "$(completions rxe of)" off
+	same "$(completions run --fab)" --fabric
+	same "$(completions env --verbose --fab)" --fabric
+	same "$(completions run --fabric ibv_devin)" ""
+	same "$(completions run --counters coun)" counts.json
+	same "$(completions run --fabric a ibv_devin)" ibv_devinfo
+	same "$(completions run -- ibv_devin)" ibv_devinfo
+}
