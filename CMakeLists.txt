@@ -33,6 +33,7 @@ if(UHCA_SANITIZE)
 endif()
 
 add_subdirectory(util)
+add_subdirectory(providers/uhca)
 add_subdirectory(cli)
 add_subdirectory(man)
 

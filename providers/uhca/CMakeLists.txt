@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+
+add_subdirectory(abi)
+
+# The verbs know a device only by its table of operations, so tests can link them to a mock.
+add_library(uhca-verbs STATIC
+  ah.c context.c cq.c cq-poll.c dm.c mr.c mw.c opcodes.c pd.c qp.c qp-attr.c qp-post.c qp-wr.c
+  ring.c send-wqe.c srq.c xrcd.c)
+target_include_directories(uhca-verbs SYSTEM PRIVATE ${VALGRIND_INCLUDE_DIR})
+target_link_libraries(uhca-verbs PUBLIC uhca-abi uhca-util)
+
+if(NOT EXISTS ${PROJECT_SOURCE_DIR}/device/CMakeLists.txt)
+  return()
+endif()
+
+set(symbol_map ${CMAKE_CURRENT_SOURCE_DIR}/libuhca.map)
+add_library(uhca-provider SHARED uhca.c)
+target_link_libraries(uhca-provider PRIVATE uhca-verbs uhca-device)
+# nodelete: the device leaves a thread, signal handlers and trampoline hooks that point in here.
+target_link_options(uhca-provider PRIVATE
+  LINKER:--version-script=${symbol_map} LINKER:-z,nodelete)
+set_property(TARGET uhca-provider APPEND PROPERTY LINK_DEPENDS ${symbol_map})
+uhca_name_provider(uhca-provider ${UHCA_PROVIDER_DIR})

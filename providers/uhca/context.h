@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* An open device, and the way to send it commands. Any thread may call any of this. */
+#ifndef UHCA_PROVIDER_CONTEXT_H
+#define UHCA_PROVIDER_CONTEXT_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "kernel-abi/uhca-commands.h"
+#include "kernel-abi/uhca-device.h"
+#include "providers/uhca/abi/abi.h"
+#include "providers/uhca/checks.h"
+
+/* What the provider needs to know before it allocates a queue. */
+struct device_limits {
+	uint32_t max_qp_wr;
+	uint32_t max_sge;
+	uint32_t max_inline_data;
+	uint32_t max_cqe;
+	uint32_t max_srq_wr;
+	uint32_t max_srq_sge;
+	uint64_t send_ops;
+};
+
+struct uhca_context {
+	struct ibv_context ibv;
+	const struct uhca_device_ops *device;
+	void *file;
+	struct device_limits limits;
+	_Atomic uint32_t next_position;
+	/*
+	 * Held from the command that destroys a QP or an XRC SRQ until its CQEs are purged, and
+	 * while one is created. So a number that the device issues again never meets the old CQEs.
+	 */
+	pthread_mutex_t numbers;
+};
+
+static inline struct uhca_context *to_context(struct ibv_context *context)
+{
+	return (struct uhca_context *)context;
+}
+
+/* Where a new queue starts. Steps of 2^32 over the golden ratio keep the queues far apart. */
+static inline uint32_t first_position(struct uhca_context *ctx)
+{
+	return atomic_fetch_add_explicit(&ctx->next_position, 0x9e3779b9, memory_order_relaxed);
+}
+
+#define NO_PAYLOAD ((struct uhca_payload){})
+#define REQUEST(in) ((struct uhca_payload){ &(in), sizeof(in), NULL, 0 })
+#define RESPONSE(out) ((struct uhca_payload){ NULL, 0, &(out), sizeof(out) })
+#define EXCHANGE(in, out) ((struct uhca_payload){ &(in), sizeof(in), &(out), sizeof(out) })
+
+/* Returns 0, or an error that is also left in errno. The device explains its own refusals. */
+int execute(struct ibv_context *context, uint32_t op, struct uhca_payload core,
+	    struct uhca_payload driver);
+
+/* Zeroed memory, or NULL with errno set. */
+void *alloc_object(const char *name, size_t size);
+
+/* Frees an object that could not be made. Returns NULL, and keeps errno. */
+void *discard(void *object);
+
+/* Sends a destroy command that has no response and, if it succeeds, frees `object`. */
+int destroy_object(struct ibv_context *context, uint32_t op, struct uhca_payload request,
+		   void *object);
+
+/* Waits, as every destroy verb must, until the user has acknowledged the events it has read. */
+void await_acks(const char *name, uint32_t number, pthread_mutex_t *mutex, pthread_cond_t *cond,
+		const uint32_t *acknowledged, uint32_t reported);
+
+/* `device` is a struct uhca_device_ops. */
+int uhca_open_context(struct ibv_context *context, const void *device);
+void uhca_free_context(struct ibv_context *context);
+int uhca_query_device_ex(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
+			 struct ibv_device_attr_ex *attr, size_t attr_size);
+int uhca_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr);
+int uhca_query_rt_values(struct ibv_context *context, struct ibv_values_ex *values);
+
+#endif

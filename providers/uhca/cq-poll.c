@@ -1,0 +1,346 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* The one way from a CQE to a wr_id, and its three users: both kinds of polling, and the purge. */
+#include <valgrind/memcheck.h>
+
+#include "providers/uhca/cq.h"
+#include "providers/uhca/qp.h"
+#include "providers/uhca/srq.h"
+
+static const char *const rejections[] = {
+	[CQE_UNKNOWN_QP] = "no live QP of that number uses this CQ",
+	[CQE_UNKNOWN_SRQ] = "no live XRC SRQ of that number uses this CQ",
+	[CQE_WRONG_QUEUE] = "its queue does not complete on this CQ",
+	[CQE_WRONG_OPCODE] = "its opcode does not suit the request",
+	[CQE_BAD_SLOT] = "its slot is not one that was issued",
+	[CQE_NOT_POSTED] = "its slot is free, or holds another generation",
+	[CQE_OUT_OF_ORDER] = "an earlier receive has not completed",
+	[CQE_UNSIGNALED] = "its request was not signaled",
+};
+
+/* The opcode of an error completion is undefined. */
+static inline bool suits_a_receive(const struct uhca_cqe *cqe)
+{
+	return cqe->opcode == IBV_WC_RECV || cqe->opcode == IBV_WC_RECV_RDMA_WITH_IMM ||
+	       cqe->status != IBV_WC_SUCCESS;
+}
+
+static ALWAYS_INLINE enum cqe_verdict retire_send(struct uhca_wq *sq, const struct uhca_cqe *cqe,
+						  uint64_t token, uint64_t *wr_id)
+{
+	enum cqe_verdict verdict = wq_check(sq, token);
+	uint32_t expected;
+
+	if (unlikely(verdict))
+		return verdict;
+	expected = wq_slot(sq, token_generation(token))->wc_opcode;
+	if (unlikely(cqe->opcode != expected) && cqe->status == IBV_WC_SUCCESS)
+		return expected == WQ_UNSIGNALED ? CQE_UNSIGNALED : CQE_WRONG_OPCODE;
+	*wr_id = wq_retire(sq, token_generation(token));
+	return CQE_ACCEPTED;
+}
+
+static ALWAYS_INLINE enum cqe_verdict retire_recv(struct uhca_wq *rq, const struct uhca_cqe *cqe,
+						  uint64_t token, uint64_t *wr_id)
+{
+	enum cqe_verdict verdict = wq_check(rq, token);
+
+	if (unlikely(verdict))
+		return verdict;
+	if (unlikely(token_generation(token) != wq_tail(rq)))
+		return CQE_OUT_OF_ORDER;
+	if (unlikely(!suits_a_receive(cqe)))
+		return CQE_WRONG_OPCODE;
+	*wr_id = wq_retire(rq, token_generation(token));
+	return CQE_ACCEPTED;
+}
+
+/* Checks `cqe`; only if it is good, frees its slot and stores its wr_id. */
+static ALWAYS_INLINE enum cqe_verdict retire(struct uhca_cq *cq, const struct uhca_cqe *cqe,
+					     uint64_t *wr_id)
+{
+	uint64_t token = cqe->token;
+	enum token_queue queue = token_queue(token);
+	struct uhca_srq *srq;
+
+	if (likely(!cqe->srqn)) {
+		struct uhca_qp *qp = idmap_get(&cq->qps, cqe->qpn);
+
+		if (unlikely(!qp))
+			return CQE_UNKNOWN_QP;
+		if (queue == TOKEN_RECV && likely(qp->rq.cq == cq))
+			return retire_recv(&qp->rq, cqe, token, wr_id);
+		if (queue == TOKEN_SEND && likely(qp->sq.cq == cq))
+			return retire_send(&qp->sq, cqe, token, wr_id);
+		srq = qp->recv_cq == cq ? qp->srq : NULL;
+	} else {
+		srq = idmap_get(&cq->xrc_srqs, cqe->srqn);
+		if (unlikely(!srq))
+			return CQE_UNKNOWN_SRQ;
+	}
+
+	if (unlikely(queue != TOKEN_SRQ || !srq))
+		return CQE_WRONG_QUEUE;
+	if (unlikely(!suits_a_receive(cqe)))
+		return CQE_WRONG_OPCODE;
+	return srq_retire(srq, token, wr_id);
+}
+
+static COLD void reject(struct uhca_cq *cq, const struct uhca_cqe *cqe, enum cqe_verdict verdict)
+{
+	struct uhca_handle request = { .handle = cq->ibv.handle };
+
+	uhca_error(
+		"CQ %u: rejected a completion (QP %#x, SRQ %#x, slot %u, generation %#x, opcode %u, status %u): %s",
+		cq->ibv.handle, cqe->qpn, cqe->srqn, token_slot(cqe->token),
+		token_generation(cqe->token), cqe->opcode, cqe->status, rejections[verdict]);
+	execute(cq->ibv.context, UHCA_CMD_REJECT_CQE, REQUEST(request), NO_PAYLOAD);
+	cq->rejected = true;
+}
+
+static COLD void mark_defined(const struct uhca_cqe *cqe)
+{
+	VALGRIND_MAKE_MEM_DEFINED(cqe, sizeof(*cqe));
+}
+
+static inline struct uhca_cqe *cqe_at(const struct uhca_cq *cq, uint32_t position)
+{
+	struct uhca_cqe *cqe = ring_entry(&cq->ring, position);
+
+	if (unlikely(cq->under_valgrind))
+		mark_defined(cqe);
+	return cqe;
+}
+
+static inline uint32_t entries_ready(const struct uhca_cq *cq)
+{
+	/* Acquire: pairs with the device's release, for the entries. */
+	return atomic_load_explicit(&cq->ring.shared->producer, memory_order_acquire) -
+	       cq->consumer;
+}
+
+static inline void consume(struct uhca_cq *cq, uint32_t count)
+{
+	cq->consumer += count;
+	/* Release: the device may write these entries again once it sees this. */
+	atomic_store_explicit(&cq->ring.shared->consumer, cq->consumer, memory_order_release);
+}
+
+/* How many entries this poll may take. Those behind a rejected one wait until it is reported. */
+static inline uint32_t entries_to_poll(struct uhca_cq *cq)
+{
+	uint32_t ready;
+
+	if (unlikely(cq->rejected))
+		return 0;
+	ready = entries_ready(cq);
+	if (ready)
+		return ready;
+	cq->device->progress(cq->doorbell);
+	return entries_ready(cq);
+}
+
+/* The error, if any, of a poll that has nothing to deliver. */
+static inline int poll_error(struct uhca_cq *cq)
+{
+	uint32_t flags;
+
+	if (unlikely(cq->rejected)) {
+		cq->rejected = false;
+		return report(EIO);
+	}
+	/* Acquire: the entries that came before the overrun must be seen, and delivered first. */
+	flags = atomic_load_explicit(&cq->ring.shared->flags, memory_order_acquire);
+	if (unlikely(flags & UHCA_RING_OVERRUN) && !entries_ready(cq))
+		return report(uhca_refuse(EOVERFLOW, "CQ %u: it overran its %d entries",
+					  cq->ibv.handle, cq->ibv.cqe));
+	return 0;
+}
+
+static inline void fill_wc(struct ibv_wc *wc, const struct uhca_cqe *cqe)
+{
+	wc->status = cqe->status;
+	wc->opcode = cqe->opcode;
+	wc->vendor_err = cqe->vendor_err;
+	wc->byte_len = cqe->byte_len;
+	wc->imm_data = cqe->imm;
+	wc->qp_num = cqe->qpn;
+	wc->src_qp = cqe->src_qp;
+	wc->wc_flags = cqe->flags;
+	wc->pkey_index = 0;
+	wc->slid = cqe->slid;
+	wc->sl = cqe->sl;
+	wc->dlid_path_bits = 0;
+}
+
+/* Consumes up to `count` entries, and stops after a bad one. Returns the number of good ones. */
+static inline int take_completions(struct uhca_cq *cq, uint32_t count, struct ibv_wc *wc)
+{
+	uint32_t good;
+
+	for (good = 0; good < count; good++) {
+		const struct uhca_cqe *cqe = cqe_at(cq, cq->consumer + good);
+		enum cqe_verdict verdict = retire(cq, cqe, &wc[good].wr_id);
+
+		if (unlikely(verdict)) {
+			reject(cq, cqe, verdict);
+			break;
+		}
+		fill_wc(&wc[good], cqe);
+	}
+	consume(cq, good + cq->rejected);
+	return (int)good;
+}
+
+int uhca_poll_cq(struct ibv_cq *ibv, int count, struct ibv_wc *wc)
+{
+	struct uhca_cq *cq = to_cq(ibv);
+	uint32_t ready;
+	int polled = 0;
+
+	queue_lock(&cq->lock);
+	ready = entries_to_poll(cq);
+	if (ready && likely(count > 0))
+		polled = take_completions(cq, MIN(ready, (uint32_t)count), wc);
+	if (!polled)
+		polled = -poll_error(cq);
+	queue_unlock(&cq->lock);
+	return polled;
+}
+
+static inline struct uhca_cq *from_ex(struct ibv_cq_ex *cq)
+{
+	return to_cq(ibv_cq_ex_to_cq(cq));
+}
+
+static inline bool take_current(struct uhca_cq *cq)
+{
+	enum cqe_verdict verdict;
+
+	cq->current = *cqe_at(cq, cq->consumer);
+	consume(cq, 1);
+	verdict = retire(cq, &cq->current, &cq->ex.wr_id);
+	if (unlikely(verdict)) {
+		reject(cq, &cq->current, verdict);
+		return false;
+	}
+	cq->ex.status = cq->current.status;
+	return true;
+}
+
+static int next_poll(struct ibv_cq_ex *ex)
+{
+	struct uhca_cq *cq = from_ex(ex);
+	int err = 0;
+
+	queue_lock(&cq->lock);
+	if (!entries_to_poll(cq) || !take_current(cq))
+		err = poll_error(cq) ?: ENOENT;
+	queue_unlock(&cq->lock);
+	return err;
+}
+
+static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
+{
+	struct uhca_cq *cq = from_ex(ex);
+	int err;
+
+	if (unlikely(attr && attr->comp_mask))
+		return uhca_refuse(EINVAL, "CQ %u: ibv_start_poll() with comp_mask %#x, not 0",
+				   ex->handle, attr->comp_mask);
+	queue_lock(&cq->batch_lock);
+	err = next_poll(ex);
+	if (err)
+		queue_unlock(&cq->batch_lock);
+	return err;
+}
+
+static void end_poll(struct ibv_cq_ex *ex)
+{
+	queue_unlock(&from_ex(ex)->batch_lock);
+}
+
+#define DEFINE_READER(type, field)                     \
+	static type read_##field(struct ibv_cq_ex *ex) \
+	{                                              \
+		return from_ex(ex)->current.field;     \
+	}
+
+DEFINE_READER(enum ibv_wc_opcode, opcode)
+DEFINE_READER(uint32_t, vendor_err)
+DEFINE_READER(uint32_t, byte_len)
+DEFINE_READER(__be32, imm)
+DEFINE_READER(uint32_t, qpn)
+DEFINE_READER(uint32_t, src_qp)
+DEFINE_READER(unsigned int, flags)
+DEFINE_READER(uint32_t, slid)
+DEFINE_READER(uint8_t, sl)
+DEFINE_READER(uint64_t, timestamp)
+
+/* A port has one LID. */
+static uint8_t read_dlid_path_bits(struct ibv_cq_ex *ex)
+{
+	return 0;
+}
+
+static uint64_t read_wallclock_ns(struct ibv_cq_ex *ex)
+{
+	uint64_t age = monotonic_ns() - read_timestamp(ex);
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return now.tv_sec * NS_PER_SEC + now.tv_nsec - age;
+}
+
+void cq_set_poll_ops(struct ibv_cq_ex *cq)
+{
+	cq->start_poll = start_poll;
+	cq->next_poll = next_poll;
+	cq->end_poll = end_poll;
+	cq->read_opcode = read_opcode;
+	cq->read_vendor_err = read_vendor_err;
+	cq->read_byte_len = read_byte_len;
+	cq->read_imm_data = read_imm;
+	cq->read_qp_num = read_qpn;
+	cq->read_src_qp = read_src_qp;
+	cq->read_wc_flags = read_flags;
+	cq->read_slid = read_slid;
+	cq->read_sl = read_sl;
+	cq->read_dlid_path_bits = read_dlid_path_bits;
+	cq->read_completion_ts = read_timestamp;
+	cq->read_completion_wallclock_ns = read_wallclock_ns;
+}
+
+/*
+ * Purges the CQEs of XRC SRQ `srqn` or, if that is 0, of QP `qpn`. The device may be adding entries
+ * meanwhile, so those that stay move toward the producer, and the room appears at the other end.
+ */
+static void purge(struct uhca_cq *cq, uint32_t srqn, uint32_t qpn)
+{
+	uint32_t ready = entries_ready(cq);
+	uint32_t removed = 0;
+
+	for (uint32_t i = MIN(ready, cq->ring.mask + 1); i--;) {
+		const struct uhca_cqe *cqe = cqe_at(cq, cq->consumer + i);
+		uint64_t wr_id;
+
+		if (cqe->srqn == srqn && (srqn || cqe->qpn == qpn)) {
+			/* The QP's own queues are emptied whole, by the caller. */
+			if (token_queue(cqe->token) == TOKEN_SRQ)
+				retire(cq, cqe, &wr_id);
+			removed++;
+		} else if (removed) {
+			*cqe_at(cq, cq->consumer + i + removed) = *cqe;
+		}
+	}
+	consume(cq, removed);
+}
+
+void cq_purge_qp(struct uhca_cq *cq, uint32_t qpn)
+{
+	purge(cq, 0, qpn);
+}
+
+void cq_purge_xrc_srq(struct uhca_cq *cq, uint32_t srqn)
+{
+	purge(cq, srqn, 0);
+}

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* Posting lists of work requests to a QP. */
+#include "providers/uhca/send-wqe.h"
+
+static ALWAYS_INLINE int set_data(struct uhca_qp *qp, struct uhca_send_wqe *wqe,
+				  const struct ibv_send_wr *wr)
+{
+	int err = 0;
+
+	if (!(wr->send_flags & IBV_SEND_INLINE) || unlikely(wr->num_sge < 0)) {
+		err = wqe_check_count(qp, wr->num_sge);
+		if (likely(!err))
+			wqe_set_sges(wqe, wr->sg_list, wr->num_sge);
+		return err;
+	}
+	/* Inline SGEs are copied, not kept, so that max_send_sge does not bound them. */
+	for (int i = 0; i < wr->num_sge && likely(!err); i++)
+		err = wqe_add_inline(qp, wqe, u64_to_ptr(wr->sg_list[i].addr),
+				     wr->sg_list[i].length);
+	return err;
+}
+
+static ALWAYS_INLINE int set_operands(struct uhca_qp *qp, struct uhca_send_wqe *wqe,
+				      const struct ibv_send_wr *wr, enum operand operand)
+{
+	if (likely(operand == OPERAND_NONE)) {
+		if (qp->ibv.qp_type == IBV_QPT_UD)
+			return wqe_set_ud(qp, wqe, wr->wr.ud.ah, wr->wr.ud.remote_qpn,
+					  wr->wr.ud.remote_qkey);
+	} else if (operand == OPERAND_RDMA) {
+		if (unlikely(wr->opcode == IBV_WR_ATOMIC_WRITE && wqe->length != ATOMIC_SIZE))
+			return uhca_refuse(EINVAL, "QP %#x: atomic write of %u bytes, not %d",
+					   qp->ibv.qp_num, wqe->length, ATOMIC_SIZE);
+		wqe_set_rdma(wqe, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
+	} else if (operand == OPERAND_ATOMIC) {
+		wqe_set_atomic(wqe, wr->wr.atomic.rkey, wr->wr.atomic.remote_addr,
+			       wr->wr.atomic.compare_add, wr->wr.atomic.swap);
+	} else {
+		return wqe_set_bind(qp, wqe, IBV_MW_TYPE_2, wr->bind_mw.mw, wr->bind_mw.rkey,
+				    &wr->bind_mw.bind_info);
+	}
+	return 0;
+}
+
+static ALWAYS_INLINE int build_send(struct uhca_qp *qp, uint32_t position,
+				    const struct ibv_send_wr *wr)
+{
+	const struct send_opcode *opcode;
+	struct uhca_send_wqe *wqe;
+	int err;
+
+	wqe = wqe_begin(qp, position, wr->wr_id, wr->opcode, wr->send_flags);
+	if (unlikely(!wqe))
+		return refuse_send(qp, wr->opcode, wr->send_flags);
+	opcode = &send_opcodes[wr->opcode];
+	if (opcode->has_imm)
+		wqe->imm = wr->imm_data;
+	if (likely(opcode->payload != PAYLOAD_NONE)) {
+		if (unlikely(qp->ibv.qp_type == IBV_QPT_XRC_SEND))
+			wqe->srqn = wr->qp_type.xrc.remote_srqn;
+		err = set_data(qp, wqe, wr);
+		if (unlikely(err))
+			return err;
+	}
+	return set_operands(qp, wqe, wr, opcode->operand);
+}
+
+int uhca_post_send(struct ibv_qp *ibv, struct ibv_send_wr *list, struct ibv_send_wr **bad_wr)
+{
+	struct uhca_qp *qp = to_qp(ibv);
+	uint32_t position;
+	int doorbell_err;
+	int err = 0;
+
+	queue_lock(&qp->sq.lock);
+	position = wq_head(&qp->sq);
+	for (struct ibv_send_wr *wr = list; wr; wr = wr->next, position++) {
+		err = build_send(qp, position, wr);
+		if (unlikely(err)) {
+			*bad_wr = wr;
+			break;
+		}
+	}
+	doorbell_err = send_queue_submit(qp, position);
+	if (unlikely(doorbell_err)) {
+		*bad_wr = list;
+		err = doorbell_err;
+	}
+	queue_unlock(&qp->sq.lock);
+	return report(err);
+}
+
+static inline int build_recv(struct uhca_qp *qp, uint32_t position, const struct ibv_recv_wr *wr)
+{
+	struct uhca_wq *rq = &qp->rq;
+
+	if (unlikely(ring_has_flag(&rq->ring, UHCA_RING_CLOSED)))
+		return uhca_refuse(EINVAL, "QP %#x: receive posted in RESET", qp->ibv.qp_num);
+	if (unlikely(wq_is_full(rq, position)))
+		return uhca_refuse(ENOMEM, "QP %#x: all %u receive slots are taken", qp->ibv.qp_num,
+				   rq->max_wr);
+	if (unlikely((uint32_t)wr->num_sge > rq->max_sge))
+		return uhca_refuse(EINVAL, "QP %#x: receive with %d SGEs, but max_recv_sge is %u",
+				   qp->ibv.qp_num, wr->num_sge, rq->max_sge);
+
+	wq_slot(rq, position)->wr_id = wr->wr_id;
+	write_recv_wqe(ring_entry(&rq->ring, position), wq_token(rq, TOKEN_RECV, position), wr);
+	return 0;
+}
+
+int uhca_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	struct uhca_qp *qp = to_qp(ibv);
+	uint32_t position;
+	int err = 0;
+
+	if (unlikely(!qp->rq.cq)) {
+		*bad_wr = wr;
+		return report(uhca_refuse(EINVAL, "QP %#x: it has no receive queue; post to an SRQ",
+					  ibv->qp_num));
+	}
+
+	queue_lock(&qp->rq.lock);
+	for (position = wq_head(&qp->rq); wr; wr = wr->next, position++) {
+		err = build_recv(qp, position, wr);
+		if (unlikely(err)) {
+			*bad_wr = wr;
+			break;
+		}
+	}
+	wq_commit(&qp->rq, position);
+	if (unlikely(ring_publish_receives(&qp->rq.ring, position)))
+		qp->device->recv_doorbell(qp->doorbell);
+	queue_unlock(&qp->rq.lock);
+	return report(err);
+}
