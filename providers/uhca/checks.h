@@ -22,7 +22,7 @@ static inline int report(int err)
 }
 
 /* The result of a verb that failed to make an object. */
-static inline void *fail(int err)
+static inline void *fail_with(int err)
 {
 	errno = err;
 	return NULL;

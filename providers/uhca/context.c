@@ -25,7 +25,8 @@ int execute(struct ibv_context *context, uint32_t op, struct uhca_payload core,
 
 void *alloc_object(const char *name, size_t size)
 {
-	return calloc(1, size) ?: fail(uhca_refuse(ENOMEM, "%s: no memory to create it", name));
+	return calloc(1, size)
+		       ?: fail_with(uhca_refuse(ENOMEM, "%s: no memory to create it", name));
 }
 
 void *discard(void *object)
@@ -33,7 +34,7 @@ void *discard(void *object)
 	int err = errno;
 
 	free(object);
-	return fail(err);
+	return fail_with(err);
 }
 
 int destroy_object(struct ibv_context *context, uint32_t op, struct uhca_payload request,

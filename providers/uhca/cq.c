@@ -96,7 +96,7 @@ struct ibv_cq_ex *uhca_create_cq_ex(struct ibv_context *context, struct ibv_cq_i
 	uint32_t size;
 
 	if (err)
-		return fail(err);
+		return fail_with(err);
 	cq = alloc_object("CQ", sizeof(*cq));
 	if (!cq)
 		return NULL;
@@ -116,7 +116,7 @@ struct ibv_cq_ex *uhca_create_cq_ex(struct ibv_context *context, struct ibv_cq_i
 	err = err ?: create_in_device(cq, attr, size);
 	if (err) {
 		free_cq(cq);
-		return fail(err);
+		return fail_with(err);
 	}
 	return &cq->ex;
 }

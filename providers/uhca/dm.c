@@ -38,7 +38,7 @@ struct ibv_dm *uhca_alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_at
 	struct uhca_dm *dm;
 
 	if (err)
-		return fail(err);
+		return fail_with(err);
 	dm = alloc_object("device memory", sizeof(*dm));
 	if (!dm)
 		return NULL;

@@ -53,7 +53,7 @@ struct ibv_mr *uhca_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t off
 	struct uhca_abi_mr *mr;
 
 	if (err)
-		return fail(err);
+		return fail_with(err);
 	request.dm_handle = to_dm(dm)->handle;
 	mr = register_mr(pd, UHCA_CMD_REG_DM_MR, REQUEST(request), length);
 	if (!mr)

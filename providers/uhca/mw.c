@@ -12,7 +12,7 @@ struct ibv_mw *uhca_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 	struct ibv_mw *mw;
 
 	if (err)
-		return fail(err);
+		return fail_with(err);
 	mw = alloc_object("MW", sizeof(*mw));
 	if (!mw)
 		return NULL;

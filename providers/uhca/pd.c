@@ -60,7 +60,7 @@ struct ibv_pd *uhca_alloc_parent_domain(struct ibv_context *context,
 	struct uhca_pd *pd;
 
 	if (err)
-		return fail(err);
+		return fail_with(err);
 	pd = alloc_object("parent domain", sizeof(*pd));
 	if (!pd)
 		return NULL;
@@ -102,7 +102,7 @@ struct ibv_td *uhca_alloc_td(struct ibv_context *context, struct ibv_td_init_att
 	struct uhca_td *td;
 
 	if (err)
-		return fail(err);
+		return fail_with(err);
 	td = alloc_object("thread domain", sizeof(*td));
 	if (!td)
 		return NULL;

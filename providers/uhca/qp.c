@@ -296,7 +296,7 @@ struct ibv_qp *uhca_create_qp_ex(struct ibv_context *context, struct ibv_qp_init
 	struct uhca_qp *qp;
 
 	if (err)
-		return fail(err);
+		return fail_with(err);
 	type = &qp_types[attr->qp_type];
 	qp = alloc_qp(context, type->sends ? attr->pd : NULL, attr->qp_type, attr->qp_context);
 	if (!qp)
@@ -314,7 +314,7 @@ struct ibv_qp *uhca_create_qp_ex(struct ibv_context *context, struct ibv_qp_init
 	}
 	if (err) {
 		free_qp(qp);
-		return fail(err);
+		return fail_with(err);
 	}
 
 	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
@@ -362,7 +362,7 @@ struct ibv_qp *uhca_open_qp(struct ibv_context *context, struct ibv_qp_open_attr
 	struct uhca_qp *qp;
 
 	if (err)
-		return fail(err);
+		return fail_with(err);
 	qp = alloc_qp(context, NULL, attr->qp_type,
 		      attr->comp_mask & IBV_QP_OPEN_ATTR_CONTEXT ? attr->qp_context : NULL);
 	if (!qp)
@@ -374,7 +374,7 @@ struct ibv_qp *uhca_open_qp(struct ibv_context *context, struct ibv_qp_open_attr
 	err = execute(context, IB_USER_VERBS_CMD_OPEN_QP, EXCHANGE(request, response), NO_PAYLOAD);
 	if (err) {
 		free_qp(qp);
-		return fail(err);
+		return fail_with(err);
 	}
 	qp->ibv.handle = response.qp_handle;
 	qp->ibv.qp_num = attr->qp_num;

@@ -124,7 +124,7 @@ static struct ibv_srq *create_srq(struct ibv_context *context, struct ibv_srq_in
 	struct uhca_srq *srq;
 
 	if (err)
-		return fail(err);
+		return fail_with(err);
 	srq = alloc_object("SRQ", sizeof(*srq));
 	if (!srq)
 		return NULL;
@@ -147,7 +147,7 @@ static struct ibv_srq *create_srq(struct ibv_context *context, struct ibv_srq_in
 	}
 	if (err) {
 		free_srq(srq);
-		return fail(err);
+		return fail_with(err);
 	}
 	attr->attr.max_sge = srq->max_sge;
 	return &srq->ibv;

@@ -12,7 +12,7 @@ struct ibv_xrcd *uhca_open_xrcd(struct ibv_context *context, struct ibv_xrcd_ini
 	err = check_supported("XRC domain", "comp_mask", attr->comp_mask, fields);
 	err = err ?: check_required("XRC domain", attr->comp_mask, fields);
 	if (err)
-		return fail(err);
+		return fail_with(err);
 	xrcd = alloc_object("XRC domain", sizeof(*xrcd));
 	if (!xrcd)
 		return NULL;
