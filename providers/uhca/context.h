@@ -40,10 +40,13 @@ static inline struct uhca_context *to_context(struct ibv_context *context)
 	return (struct uhca_context *)context;
 }
 
-/* Where a new queue starts. Steps of 2^32 over the golden ratio keep the queues far apart. */
+/* 2^32 over the golden ratio, so that the queues stay far apart however many there are. */
+#define POSITION_STEP 0x9e3779b9U
+
+/* Where a new queue starts. */
 static inline uint32_t first_position(struct uhca_context *ctx)
 {
-	return atomic_fetch_add_explicit(&ctx->next_position, 0x9e3779b9, memory_order_relaxed);
+	return atomic_fetch_add_explicit(&ctx->next_position, POSITION_STEP, memory_order_relaxed);
 }
 
 #define NO_PAYLOAD ((struct uhca_payload){})

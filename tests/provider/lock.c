@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+
+#include "tests/lib/test.h"
+#include "util/lock.h"
+
+#define THREADS (2 * UHCA_LOCK_SEATS)
+/* Well over the streak that earns a bias. */
+#define LONG_RUN 2000
+
+static struct uhca_lock lock;
+/* Updated in two steps, so that two threads inside at once lose a count. */
+static volatile uint64_t count;
+static atomic_uint biased_entries;
+
+static void run(unsigned int times)
+{
+	unsigned int biased = 0;
+
+	while (times--) {
+		uhca_lock(&lock);
+		count = count + 1;
+		biased += !!lock.entered_by;
+		uhca_unlock(&lock);
+	}
+	biased_entries += biased;
+}
+
+static void set_up(void)
+{
+	long commands = syscall(SYS_membarrier, MEMBARRIER_CMD_QUERY, 0, 0);
+
+	skip_unless(commands > 0 && commands & MEMBARRIER_CMD_PRIVATE_EXPEDITED,
+		    "no lock is biased without membarrier()");
+	uhca_lock_init(&lock);
+}
+
+static void run_threads(void *(*body)(void *))
+{
+	pthread_t threads[THREADS];
+
+	for (uint64_t i = 0; i < THREADS; i++)
+		assert_ok(pthread_create(&threads[i], NULL, body, u64_to_ptr(i)));
+	for (int i = 0; i < THREADS; i++)
+		assert_ok(pthread_join(threads[i], NULL));
+}
+
+/* Long runs win the bias; the pauses let other threads in to withdraw it. */
+static void *contend(void *index)
+{
+	for (unsigned int round = 0; round < scaled(200); round++) {
+		run(LONG_RUN);
+		usleep((uintptr_t)index * 10);
+	}
+	return NULL;
+}
+
+TEST(more_threads_than_seats_exclude_each_other)
+{
+	set_up();
+	run_threads(contend);
+	assert_int_equal(count, (uint64_t)THREADS * scaled(200) * LONG_RUN);
+}
+
+static atomic_uint turn;
+
+static void *take_turns(void *index)
+{
+	for (unsigned int mine = (uintptr_t)index; mine < 2 * THREADS; mine += THREADS) {
+		wait_for(turn == mine);
+		biased_entries = 0;
+		run(LONG_RUN);
+		/* The first threads keep their seats; the rest do with the mutex. */
+		assert_int_equal(biased_entries > 0, (uintptr_t)index < UHCA_LOCK_SEATS);
+		turn++;
+	}
+	return NULL;
+}
+
+TEST(bias_is_handed_over_and_back)
+{
+	set_up();
+	run_threads(take_turns);
+	assert_int_equal(count, 2 * THREADS * LONG_RUN);
+}
+
+static void *enter_once(void *unused)
+{
+	run(1);
+	return NULL;
+}
+
+TEST(newcomer_waits_for_the_biased_holder)
+{
+	pthread_t thread;
+
+	set_up();
+	run(LONG_RUN);
+	uhca_lock(&lock);
+	assert_non_null(lock.entered_by);
+	assert_ok(pthread_create(&thread, NULL, enter_once, NULL));
+	wait_for(!lock.bias);
+	settle();
+	assert_int_equal(count, LONG_RUN);
+	uhca_unlock(&lock);
+	assert_ok(pthread_join(thread, NULL));
+	assert_int_equal(count, LONG_RUN + 1);
+}
