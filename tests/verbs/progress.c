@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* Work goes on while a process sleeps, and is not undone when it exits. */
+#include "tests/lib/test.h"
+
+TEST(send_of_64_mib_proceeds_while_the_sender_sleeps)
+{
+	const size_t length = 64 * MIB;
+	struct peer *peer = peer_fork();
+	struct endpoint *ep = endpoint_to(peer, .size = length);
+
+	if (peer->in_child) {
+		fill(ep->buffer, length, 1);
+		post_send(ep, .length = length);
+		peer_sync(peer);
+		expect_sent(ep, 0);
+		return;
+	}
+	post_recv(ep, .length = length);
+	expect_received(ep, 0);
+	peer_sync(peer);
+	assert_pattern(ep->buffer, length, 1);
+}
+
+TEST(sends_complete_while_the_receiver_sleeps)
+{
+	const size_t length = MIB, count = 8;
+	struct peer *peer = peer_fork();
+	struct endpoint *ep = endpoint_to(peer, .size = count * length);
+
+	for (size_t i = 0; i < count; i++) {
+		if (peer->in_child) {
+			post_recv(ep, .id = i, .offset = i * length, .length = length);
+		} else {
+			fill(ep->buffer, length, i);
+			perform(ep, .length = length);
+		}
+	}
+	peer_sync(peer);
+	for (size_t i = 0; peer->in_child && i < count; i++) {
+		expect_received(ep, i);
+		assert_pattern(ep->buffer + i * length, length, i);
+	}
+}
+
+TEST(send_completes_when_a_receiver_that_was_polling_falls_asleep)
+{
+	struct peer *peer = peer_fork();
+	struct endpoint *ep = endpoint_to(peer);
+
+	for (int round = 0; round < 20; round++) {
+		if (peer->in_child) {
+			post_recv(ep);
+			expect_received(ep, 0);
+		} else {
+			perform(ep);
+		}
+		peer_sync(peer);
+	}
+}
+
+TEST(rnr_retries_go_on_while_the_sender_sleeps)
+{
+	struct peer *peer = peer_fork();
+	struct endpoint *ep = endpoint_to(peer);
+
+	if (peer->in_child)
+		post_send(ep);
+	peer_sync(peer);
+	if (!peer->in_child) {
+		settle();
+		post_recv(ep);
+		expect_received(ep, 0);
+	}
+}
+
+TEST(retry_timer_runs_while_the_sender_sleeps)
+{
+	struct endpoint *ep = make_endpoint(IMPATIENT, .srq = make_srq(1));
+
+	connect_to(ep, make_endpoint()->self);
+	post_send(ep);
+	expect_event(IBV_EVENT_QP_LAST_WQE_REACHED, ep->qp);
+	expect_wc(ep->send_cq, 0, IBV_WC_RETRY_EXC_ERR);
+}
+
+/* Not under valgrind, which calls what _exit() leaves behind a leak. */
+TEST(receiver_may_exit_right_after_its_completion, plain)
+{
+	for (uint32_t length = 1; length <= MIB; length *= 2) {
+		struct peer *peer = peer_fork();
+		struct endpoint *ep = endpoint_to(peer, .size = MIB);
+
+		if (peer->in_child) {
+			post_recv(ep, .length = length);
+			expect_received(ep, 0);
+			_exit(0);
+		}
+		perform(ep, .length = length);
+	}
+}
+
+TEST(receiver_may_destroy_its_qp_right_after_its_completion)
+{
+	struct peer *peer = peer_fork();
+
+	for (int round = 0; round < 20; round++) {
+		struct endpoint *ep = endpoint_to(peer);
+
+		if (peer->in_child) {
+			post_recv(ep);
+			expect_received(ep, 0);
+			DESTROY(ep->qp);
+		} else {
+			perform(ep);
+		}
+	}
+}
+
+TEST(sender_may_exit_right_after_its_completion, plain)
+{
+	struct peer *peer = peer_fork();
+	struct endpoint *ep = endpoint_to(peer, .size = MIB);
+
+	if (peer->in_child) {
+		fill(ep->buffer, MIB, 1);
+		perform(ep, .length = MIB);
+		_exit(0);
+	}
+	post_recv(ep, .length = MIB);
+	assert_ok(peer_wait(peer));
+	expect_received(ep, 0);
+	assert_pattern(ep->buffer, MIB, 1);
+}
