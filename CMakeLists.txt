@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.19)
 project(uhca VERSION 0.1.0 LANGUAGES C)
 
 set(CMAKE_C_STANDARD 11)
@@ -42,3 +42,7 @@ if(BUILD_TESTING)
   include(cmake/ScriptTests.cmake)
   add_subdirectory(tests)
 endif()
+
+install(CODE "set(provider_dir [[${UHCA_PROVIDER_DIR}]])
+              set(sysconf_dir [[${CMAKE_INSTALL_SYSCONFDIR}]])")
+install(SCRIPT cmake/DriverFile.cmake)

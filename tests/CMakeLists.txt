@@ -48,6 +48,7 @@ endfunction()
 
 add_subdirectory(lib)
 add_subdirectory(cli)
+add_subdirectory(packaging)
 add_subdirectory(preload)
 add_subdirectory(provider)
 add_subdirectory(tools)

@@ -61,6 +61,11 @@ install_to() {
 	rm -r "$PWD/stage"
 }
 
+# binaries DIRECTORY: the ELF files in it
+binaries() {
+	find "$1" -type f -exec sh -c 'readelf -h "$0" >/dev/null 2>&1' {} \; -print
+}
+
 # received_on_uhca0 COUNTERS-FILE MESSAGES: both ends of a pingpong got at least that many
 received_on_uhca0() {
 	same "$(grep -o '"rx_messages": *[0-9]*' "$1" | awk -F: -v least="$2" '$2 >= least' | wc -l)" 2
