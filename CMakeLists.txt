@@ -34,8 +34,10 @@ endif()
 
 add_subdirectory(util)
 add_subdirectory(providers/uhca)
+add_subdirectory(memwatch)
 add_subdirectory(cli)
 add_subdirectory(man)
+add_subdirectory(examples)
 
 if(BUILD_TESTING)
   add_subdirectory(bench)

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* This process's mappings, as the kernel lists them. A reader belongs to one thread. */
+#ifndef UHCA_MEMWATCH_MAPS_H
+#define UHCA_MEMWATCH_MAPS_H
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "memwatch/intervals.h"
+
+struct mapping {
+	struct range range;
+	/* Private memory with no file behind it that anyone could truncate or punch. */
+	bool anonymous;
+	bool shared;
+};
+
+struct maps {
+	FILE *file;
+	char *line;
+	size_t line_size;
+};
+
+/* Return 0 or an errno. */
+int maps_open(struct maps *maps);
+/* The mapping at `address`, or else the next; ENOENT if none. Ask in rising order, each once. */
+int maps_find(struct maps *maps, uintptr_t address, struct mapping *mapping);
+void maps_close(struct maps *maps);
+
+/* How many more mappings fit into half of vm.max_map_count. Reads the whole list. */
+long maps_headroom(void);
+
+static inline uintptr_t page_size(void)
+{
+	return getpagesize();
+}
+
+/* The pages that hold the bytes. Empty if there are no bytes, or they pass the end of memory. */
+static inline struct range pages_of(uintptr_t address, size_t length)
+{
+	uintptr_t mask = page_size() - 1;
+
+	if (!length || address + length < address || address + length + mask < address)
+		return (struct range){ 0, 0 };
+	return (struct range){ address & ~mask, (address + length + mask) & ~mask };
+}
+
+#endif
