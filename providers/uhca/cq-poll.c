@@ -54,6 +54,14 @@ static ALWAYS_INLINE enum cqe_verdict retire_recv(struct uhca_wq *rq, const stru
 	return CQE_ACCEPTED;
 }
 
+/* Completions come in runs, and the map's three loads wait for each other. */
+static inline struct uhca_qp *find_qp(struct uhca_cq *cq, uint32_t qpn)
+{
+	if (unlikely(!cq->recent_qp || cq->recent_qp->ibv.qp_num != qpn))
+		cq->recent_qp = idmap_get(&cq->qps, qpn);
+	return cq->recent_qp;
+}
+
 /* Checks `cqe`; only if it is good, frees its slot and stores its wr_id. */
 static ALWAYS_INLINE enum cqe_verdict retire(struct uhca_cq *cq, const struct uhca_cqe *cqe,
 					     uint64_t *wr_id)
@@ -63,7 +71,7 @@ static ALWAYS_INLINE enum cqe_verdict retire(struct uhca_cq *cq, const struct uh
 	struct uhca_srq *srq;
 
 	if (likely(!cqe->srqn)) {
-		struct uhca_qp *qp = idmap_get(&cq->qps, cqe->qpn);
+		struct uhca_qp *qp = find_qp(cq, cqe->qpn);
 
 		if (unlikely(!qp))
 			return CQE_UNKNOWN_QP;
@@ -97,18 +105,24 @@ static COLD void reject(struct uhca_cq *cq, const struct uhca_cqe *cqe, enum cqe
 	cq->rejected = true;
 }
 
-static COLD void mark_defined(const struct uhca_cqe *cqe)
+/* As ring_entry(), with the stride known. */
+static inline struct uhca_cqe *cqe_at(const struct ring *ring, uint32_t position)
 {
-	VALGRIND_MAKE_MEM_DEFINED(cqe, sizeof(*cqe));
+	return (struct uhca_cqe *)ring->shared->entries + (position & ring->mask);
 }
 
-static inline struct uhca_cqe *cqe_at(const struct uhca_cq *cq, uint32_t position)
+static COLD void mark_defined(const struct uhca_cq *cq, uint32_t count)
 {
-	struct uhca_cqe *cqe = ring_entry(&cq->ring, position);
+	for (uint32_t i = 0; i < count; i++)
+		VALGRIND_MAKE_MEM_DEFINED(cqe_at(&cq->ring, cq->consumer + i),
+					  sizeof(struct uhca_cqe));
+}
 
+/* Comes before reading the oldest `count` entries. */
+static inline void claim(const struct uhca_cq *cq, uint32_t count)
+{
 	if (unlikely(cq->under_valgrind))
-		mark_defined(cqe);
-	return cqe;
+		mark_defined(cq, count);
 }
 
 static inline uint32_t entries_ready(const struct uhca_cq *cq)
@@ -175,20 +189,26 @@ static inline void fill_wc(struct ibv_wc *wc, const struct uhca_cqe *cqe)
 /* Consumes up to `count` entries, and stops after a bad one. Returns the number of good ones. */
 static inline int take_completions(struct uhca_cq *cq, uint32_t count, struct ibv_wc *wc)
 {
-	uint32_t good;
+	/* Copies, which the compiler can keep in registers across the stores to `wc`. */
+	const struct ring ring = cq->ring;
+	const uint32_t end = cq->consumer + count;
 
-	for (good = 0; good < count; good++) {
-		const struct uhca_cqe *cqe = cqe_at(cq, cq->consumer + good);
-		enum cqe_verdict verdict = retire(cq, cqe, &wc[good].wr_id);
+	claim(cq, count);
+	for (uint32_t position = cq->consumer; position != end; position++, wc++) {
+		const struct uhca_cqe *cqe = cqe_at(&ring, position);
+		enum cqe_verdict verdict = retire(cq, cqe, &wc->wr_id);
 
 		if (unlikely(verdict)) {
+			uint32_t good = position - cq->consumer;
+
 			reject(cq, cqe, verdict);
-			break;
+			consume(cq, good + 1);
+			return (int)good;
 		}
-		fill_wc(&wc[good], cqe);
+		fill_wc(wc, cqe);
 	}
-	consume(cq, good + cq->rejected);
-	return (int)good;
+	consume(cq, count);
+	return (int)count;
 }
 
 int uhca_poll_cq(struct ibv_cq *ibv, int count, struct ibv_wc *wc)
@@ -216,7 +236,8 @@ static inline bool take_current(struct uhca_cq *cq)
 {
 	enum cqe_verdict verdict;
 
-	cq->current = *cqe_at(cq, cq->consumer);
+	claim(cq, 1);
+	cq->current = *cqe_at(&cq->ring, cq->consumer);
 	consume(cq, 1);
 	verdict = retire(cq, &cq->current, &cq->ex.wr_id);
 	if (unlikely(verdict)) {
@@ -319,8 +340,10 @@ static void purge(struct uhca_cq *cq, uint32_t srqn, uint32_t qpn)
 	uint32_t ready = entries_ready(cq);
 	uint32_t removed = 0;
 
-	for (uint32_t i = MIN(ready, cq->ring.mask + 1); i--;) {
-		const struct uhca_cqe *cqe = cqe_at(cq, cq->consumer + i);
+	ready = MIN(ready, cq->ring.mask + 1);
+	claim(cq, ready);
+	for (uint32_t i = ready; i--;) {
+		const struct uhca_cqe *cqe = cqe_at(&cq->ring, cq->consumer + i);
 		uint64_t wr_id;
 
 		if (cqe->srqn == srqn && (srqn || cqe->qpn == qpn)) {
@@ -329,7 +352,7 @@ static void purge(struct uhca_cq *cq, uint32_t srqn, uint32_t qpn)
 				retire(cq, cqe, &wr_id);
 			removed++;
 		} else if (removed) {
-			*cqe_at(cq, cq->consumer + i + removed) = *cqe;
+			*cqe_at(&cq->ring, cq->consumer + i + removed) = *cqe;
 		}
 	}
 	consume(cq, removed);

@@ -201,3 +201,9 @@ int cq_attach(struct uhca_cq *cq, struct idmap *map, uint32_t number, void *obje
 	queue_unlock(&cq->lock);
 	return err;
 }
+
+void cq_detach_qp(struct uhca_cq *cq, uint32_t qpn)
+{
+	idmap_remove(&cq->qps, qpn);
+	cq->recent_qp = NULL;
+}

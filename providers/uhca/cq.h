@@ -18,7 +18,8 @@ struct uhca_cq {
 	};
 	struct ring ring;
 	uint32_t consumer;
-	bool rejected; /* a CQE was, and no poll has returned the error yet */
+	struct uhca_qp *recent_qp; /* the last that was looked up in `qps`, or NULL */
+	bool rejected;		   /* a CQE was, and no poll has returned the error yet */
 	bool under_valgrind;
 	const struct uhca_device_ops *device;
 	uint64_t doorbell;
@@ -51,6 +52,9 @@ int cq_attach(struct uhca_cq *cq, struct idmap *map, uint32_t number, void *obje
  */
 void cq_purge_qp(struct uhca_cq *cq, uint32_t qpn);
 void cq_purge_xrc_srq(struct uhca_cq *cq, uint32_t srqn);
+
+/* Under the lock, after the purge. */
+void cq_detach_qp(struct uhca_cq *cq, uint32_t qpn);
 
 void cq_set_poll_ops(struct ibv_cq_ex *cq);
 

@@ -2,6 +2,18 @@
 /* Posting lists of work requests to a QP. */
 #include "providers/uhca/send-wqe.h"
 
+/* Inline SGEs are copied, not kept, so max_send_sge does not bound them. */
+static __attribute__((noinline)) int gather_inline(struct uhca_qp *qp, struct uhca_send_wqe *wqe,
+						   const struct ibv_send_wr *wr)
+{
+	int err = 0;
+
+	for (int i = 0; i < wr->num_sge && !err; i++)
+		err = wqe_add_inline(qp, wqe, u64_to_ptr(wr->sg_list[i].addr),
+				     wr->sg_list[i].length);
+	return err;
+}
+
 static ALWAYS_INLINE int set_data(struct uhca_qp *qp, struct uhca_send_wqe *wqe,
 				  const struct ibv_send_wr *wr)
 {
@@ -13,11 +25,9 @@ static ALWAYS_INLINE int set_data(struct uhca_qp *qp, struct uhca_send_wqe *wqe,
 			wqe_set_sges(wqe, wr->sg_list, wr->num_sge);
 		return err;
 	}
-	/* Inline SGEs are copied, not kept, so that max_send_sge does not bound them. */
-	for (int i = 0; i < wr->num_sge && likely(!err); i++)
-		err = wqe_add_inline(qp, wqe, u64_to_ptr(wr->sg_list[i].addr),
-				     wr->sg_list[i].length);
-	return err;
+	if (likely(wr->num_sge == 1))
+		return wqe_add_inline(qp, wqe, u64_to_ptr(wr->sg_list->addr), wr->sg_list->length);
+	return gather_inline(qp, wqe, wr);
 }
 
 static ALWAYS_INLINE int set_operands(struct uhca_qp *qp, struct uhca_send_wqe *wqe,
@@ -43,16 +53,16 @@ static ALWAYS_INLINE int set_operands(struct uhca_qp *qp, struct uhca_send_wqe *
 }
 
 static ALWAYS_INLINE int build_send(struct uhca_qp *qp, uint32_t position,
-				    const struct ibv_send_wr *wr)
+				    const struct ibv_send_wr *wr, unsigned int code)
 {
 	const struct send_opcode *opcode;
 	struct uhca_send_wqe *wqe;
 	int err;
 
-	wqe = wqe_begin(qp, position, wr->wr_id, wr->opcode, wr->send_flags);
+	wqe = wqe_begin(qp, position, wr->wr_id, code, wr->send_flags);
 	if (unlikely(!wqe))
-		return refuse_send(qp, wr->opcode, wr->send_flags);
-	opcode = &send_opcodes[wr->opcode];
+		return refuse_send(qp, code, wr->send_flags);
+	opcode = &send_opcodes[code];
 	if (opcode->has_imm)
 		wqe->imm = wr->imm_data;
 	if (likely(opcode->payload != PAYLOAD_NONE)) {
@@ -75,7 +85,11 @@ int uhca_post_send(struct ibv_qp *ibv, struct ibv_send_wr *list, struct ibv_send
 	queue_lock(&qp->sq.lock);
 	position = wq_head(&qp->sq);
 	for (struct ibv_send_wr *wr = list; wr; wr = wr->next, position++) {
-		err = build_send(qp, position, wr);
+		/* With the commonest opcode as a constant, the look-ups in its table fold away. */
+		if (likely(wr->opcode == IBV_WR_SEND))
+			err = build_send(qp, position, wr, IBV_WR_SEND);
+		else
+			err = build_send(qp, position, wr, wr->opcode);
 		if (unlikely(err)) {
 			*bad_wr = wr;
 			break;

@@ -204,7 +204,7 @@ static void purge_from(struct uhca_cq *cq, struct uhca_qp *qp, bool detach)
 	if (qp->rq.cq == cq)
 		wq_retire_all(&qp->rq);
 	if (detach)
-		idmap_remove(&cq->qps, qp->ibv.qp_num);
+		cq_detach_qp(cq, qp->ibv.qp_num);
 	queue_unlock(&cq->lock);
 }
 

@@ -66,18 +66,27 @@ static inline bool ring_publish_receives(struct ring *ring, uint32_t position)
 	return ring_has_flag(ring, UHCA_RING_WANTS_DOORBELL);
 }
 
+/* Field by field: a wider load would stall on the stores that the caller has just made. */
+static inline uint32_t copy_sge(struct uhca_sge *to, const struct ibv_sge *from)
+{
+	const volatile struct ibv_sge *sge = from;
+	uint32_t length = sge->length;
+
+	to->addr = sge->addr;
+	to->length = length;
+	to->lkey = sge->lkey;
+	return length;
+}
+
 /* Returns the sum of the lengths. */
 static inline uint64_t copy_sges(struct uhca_sge *to, const struct ibv_sge *from, size_t count)
 {
 	uint64_t length = 0;
 
-	/* Field by field: a wider load would stall on the stores that the caller has just made. */
-	for (size_t i = 0; i < count; i++) {
-		to[i].addr = from[i].addr;
-		to[i].length = from[i].length;
-		to[i].lkey = from[i].lkey;
-		length += from[i].length;
-	}
+	if (likely(count == 1))
+		return copy_sge(to, from);
+	for (size_t i = 0; i < count; i++)
+		length += copy_sge(&to[i], &from[i]);
 	return length;
 }
 

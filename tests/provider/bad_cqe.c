@@ -411,3 +411,18 @@ TEST(overrun_is_reported_after_what_came_before)
 		}
 	}
 }
+
+TEST(qp_that_was_polled_last_is_forgotten_when_it_dies)
+{
+	struct rig rig = rig_open(DEPTH);
+	struct queue queue = rig_queue(&rig, RECV_QUEUE, DEPTH);
+	struct uhca_cqe late;
+
+	queue_post(&queue, 0, 2);
+	queue_complete(&queue, 1);
+	rig_expect(&rig, 0, 1);
+	late = queue_take(&queue);
+	DESTROY(queue.qp);
+	mock_complete(rig.cq, late);
+	assert_non_null(strstr(poll_to_error(&rig, 0), "no live QP"));
+}
