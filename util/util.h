@@ -3,6 +3,7 @@
 #ifndef UHCA_UTIL_UTIL_H
 #define UHCA_UTIL_UTIL_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/param.h>
@@ -28,6 +29,13 @@ static inline uint64_t align_up(uint64_t value, uint64_t alignment)
 static inline uint32_t roundup_pow_of_two(uint32_t value)
 {
 	return value <= 1 ? 1 : 1U << (32 - __builtin_clz(value - 1));
+}
+
+/* Whether the outer range holds the inner one. The outer one does not wrap past 2^64. */
+static inline bool range_contains(uint64_t outer, uint64_t outer_length, uint64_t inner,
+				  uint64_t inner_length)
+{
+	return inner - outer <= outer_length && inner_length <= outer_length - (inner - outer);
 }
 
 /* Verbs and uverbs carry addresses as 64-bit numbers. */

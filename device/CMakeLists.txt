@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+add_library(uhca-device STATIC
+  counters.c
+  device.c
+  embedded.c
+  files.c
+  loop.c
+  service.c
+  uverbs-file.c
+  guard/guard.c
+  link/local.c
+  link/names.c
+  link/shm.c
+  transport/answers.c
+  transport/complete.c
+  transport/direct.c
+  transport/keys.c
+  transport/peer.c
+  transport/replies.c
+  transport/requester.c
+  transport/responder.c
+  uverbs/ah.c
+  uverbs/channel.c
+  uverbs/commands.c
+  uverbs/context.c
+  uverbs/cq.c
+  uverbs/dm.c
+  uverbs/events.c
+  uverbs/modify_qp.c
+  uverbs/mr.c
+  uverbs/numbers.c
+  uverbs/qp.c
+  uverbs/query.c
+  uverbs/ring.c
+  uverbs/srq.c
+)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  enable_language(ASM)
+  target_sources(uhca-device PRIVATE guard/copy_x86_64.S guard/recover_x86_64.c)
+else()
+  target_sources(uhca-device PRIVATE guard/copy_portable.c)
+endif()
+target_link_libraries(uhca-device PUBLIC uhca-util PkgConfig::IBVERBS ${CMAKE_DL_LIBS})

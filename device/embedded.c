@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include "device/embedded.h"
+
+#include "device/service.h"
+#include "device/transport/complete.h"
+#include "device/transport/requester.h"
+#include "device/uverbs/commands.h"
+
+static int open_file(int cmd_fd, void **file)
+{
+	struct context *context;
+	int error = context_open(&context);
+
+	if (!error)
+		*file = context;
+	return error;
+}
+
+static void close_file(void *file)
+{
+	context_close(file);
+}
+
+static int command(void *file, const struct uhca_command *command)
+{
+	return run_command(file, command);
+}
+
+static __attribute__((flatten)) int send_doorbell(uint64_t doorbell)
+{
+	struct qp *qp = u64_to_ptr(doorbell);
+
+	if (unlikely(qp->object.context->inherited))
+		return uhca_refuse(EIO, "QP 0x%x: it belongs to the process that forked this one",
+				   qp->qpn);
+	device_lock();
+	service_note_post();
+	requester_run(qp);
+	device_unlock();
+	return 0;
+}
+
+/* Only a QP in the error state asks for this. */
+static void recv_doorbell(uint64_t doorbell)
+{
+	struct qp *qp = u64_to_ptr(doorbell);
+
+	if (qp->object.context->inherited)
+		return;
+	device_lock();
+	if (qp->attr.qp_state == IBV_QPS_ERR)
+		qp_flush(qp);
+	device_unlock();
+}
+
+static __attribute__((flatten)) void progress(uint64_t cq)
+{
+	service_poll();
+}
+
+const struct uhca_device_ops uhca_embedded_ops = {
+	.abi_version = UHCA_ABI_VERSION,
+	.open = open_file,
+	.close = close_file,
+	.command = command,
+	.send_doorbell = send_doorbell,
+	.recv_doorbell = recv_doorbell,
+	.progress = progress,
+};

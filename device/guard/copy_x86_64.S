@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * bool guarded_copy(void *to, const void *from, size_t length), at no cost over a plain copy.
+ *
+ * It touches no stack and calls nothing, so on a fault anywhere in it the handler need only move the
+ * instruction pointer to guarded_copy_fault. Every path stores the last byte with its last store.
+ */
+#include <cet.h>
+
+#define STRING_THRESHOLD 1024
+
+	.text
+	.globl guarded_copy, guarded_copy_fault
+	.hidden guarded_copy, guarded_copy_fault
+	.type guarded_copy, @function
+	.p2align 6
+guarded_copy:
+	.cfi_startproc
+	_CET_ENDBR
+	mov $1, %eax
+	cmp $16, %rdx
+	ja .Labove_16
+	cmp $8, %edx
+	jb .Lbelow_8
+	mov (%rsi), %rcx
+	je .Lexactly_8
+	mov %rcx, (%rdi)
+	mov -8(%rsi, %rdx), %rcx
+.Lexactly_8:
+	mov %rcx, -8(%rdi, %rdx)
+	ret
+
+.Lbelow_8:
+	cmp $4, %edx
+	jb .Lbelow_4
+	mov (%rsi), %ecx
+	je .Lexactly_4
+	mov %ecx, (%rdi)
+	mov -4(%rsi, %rdx), %ecx
+.Lexactly_4:
+	mov %ecx, -4(%rdi, %rdx)
+	ret
+
+.Lbelow_4:
+	cmp $1, %edx
+	jb .Ldone
+	je .Lexactly_1
+	movzwl (%rsi), %ecx
+	mov %cx, (%rdi)
+	cmp $2, %edx
+	je .Ldone
+.Lexactly_1:
+	movzbl -1(%rsi, %rdx), %ecx
+	mov %cl, -1(%rdi, %rdx)
+.Ldone:
+	ret
+
+.Labove_16:
+	cmp $STRING_THRESHOLD, %rdx
+	jae .Lstring
+	cmp $64, %rdx
+	jbe .Lby_16
+.Lby_64:
+	movups (%rsi), %xmm0
+	movups 16(%rsi), %xmm1
+	movups 32(%rsi), %xmm2
+	movups 48(%rsi), %xmm3
+	movups %xmm0, (%rdi)
+	movups %xmm1, 16(%rdi)
+	movups %xmm2, 32(%rdi)
+	movups %xmm3, 48(%rdi)
+	add $64, %rsi
+	add $64, %rdi
+	sub $64, %rdx
+	cmp $64, %rdx
+	ja .Lby_64
+	jmp .Lrest
+.Lby_16:
+	movups (%rsi), %xmm0
+	movups %xmm0, (%rdi)
+	add $16, %rsi
+	add $16, %rdi
+	sub $16, %rdx
+.Lrest:
+	cmp $16, %rdx
+	ja .Lby_16
+	movups -16(%rsi, %rdx), %xmm0
+	movups %xmm0, -16(%rdi, %rdx)
+	ret
+
+.Lstring:
+	/* The stores of one string instruction land in any order, but before any later store. */
+	lea -64(%rdx), %rcx
+	rep movsb
+	mov $64, %edx
+	jmp .Lby_16
+
+guarded_copy_fault:
+	xor %eax, %eax
+	ret
+	.cfi_endproc
+	.size guarded_copy, . - guarded_copy
+
+	.section .note.GNU-stack, "", @progbits

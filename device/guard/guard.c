@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include "device/guard/guard.h"
+
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdatomic.h>
+
+#include "util/util.h"
+
+/*
+ * A handler that replaces ours may call ours in turn. Were there only one of ours, putting it in
+ * front again would close that chain into a loop. So each handler that we displace gets a layer of
+ * its own, with an entry point that passes faults to it alone.
+ */
+#define LAYERS 8
+
+struct guarded_signal {
+	int number;
+	atomic_uint layers;
+	struct sigaction displaced[LAYERS];
+	atomic_bool spent[LAYERS]; /* it had SA_RESETHAND, and has run */
+};
+
+static struct guarded_signal signals[] = { { .number = SIGSEGV }, { .number = SIGBUS } };
+static atomic_flag installing = ATOMIC_FLAG_INIT;
+static _Thread_local sigjmp_buf *escape __attribute__((tls_model("initial-exec")));
+
+bool guard_call(void (*access)(void *argument), void *argument)
+{
+	sigjmp_buf here;
+
+	if (sigsetjmp(here, 0)) {
+		escape = NULL;
+		return false;
+	}
+	escape = &here;
+	atomic_signal_fence(memory_order_seq_cst);
+	access(argument);
+	atomic_signal_fence(memory_order_seq_cst);
+	escape = NULL;
+	return true;
+}
+
+static bool is_fault(const siginfo_t *info)
+{
+	return info->si_code > 0;
+}
+
+static void take_default_action(int number, const siginfo_t *info)
+{
+	sigaction(number, &(struct sigaction){ .sa_handler = SIG_DFL }, NULL);
+	/* A fault happens again on return, and so leaves a core that points at its cause. */
+	if (!is_fault(info))
+		raise(number);
+}
+
+static void pass_on(unsigned int layer, int number, siginfo_t *info, void *context)
+{
+	struct guarded_signal *guarded = &signals[number == SIGBUS];
+	const struct sigaction *action = &guarded->displaced[layer];
+
+	if (action->sa_handler == SIG_IGN && !is_fault(info))
+		return;
+	if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN ||
+	    (action->sa_flags & SA_RESETHAND && atomic_exchange(&guarded->spent[layer], true)))
+		take_default_action(number, info);
+	else if (action->sa_flags & SA_SIGINFO)
+		action->sa_sigaction(number, info, context);
+	else
+		action->sa_handler(number);
+}
+
+static void handle(unsigned int layer, int number, siginfo_t *info, ucontext_t *context)
+{
+	if (info && is_fault(info)) {
+		if (guarded_copy_recover(context))
+			return;
+		if (escape) {
+			pthread_sigmask(SIG_SETMASK, &context->uc_sigmask, NULL);
+			siglongjmp(*escape, 1);
+		}
+	}
+	pass_on(layer, number, info ? info : &(siginfo_t){ .si_signo = number }, context);
+}
+
+#define ENTRY(layer)                                                          \
+	static void entry_##layer(int number, siginfo_t *info, void *context) \
+	{                                                                     \
+		handle(layer, number, info, context);                         \
+	}
+ENTRY(0)
+ENTRY(1)
+ENTRY(2)
+ENTRY(3)
+ENTRY(4)
+ENTRY(5)
+ENTRY(6)
+ENTRY(7)
+
+static void (*const entries[LAYERS])(int, siginfo_t *, void *) = {
+	entry_0, entry_1, entry_2, entry_3, entry_4, entry_5, entry_6, entry_7,
+};
+
+/* Runs with the mask and stack that the displaced handler asked for. */
+static struct sigaction action_in_front_of(const struct sigaction *displaced, unsigned int layer)
+{
+	struct sigaction action = *displaced;
+
+	action.sa_sigaction = entries[layer];
+	action.sa_flags = (int)(action.sa_flags & ~SA_RESETHAND) | SA_SIGINFO;
+	return action;
+}
+
+static void install(struct guarded_signal *guarded)
+{
+	unsigned int layers = atomic_load_explicit(&guarded->layers, memory_order_relaxed);
+	struct sigaction current, ours, replaced;
+	unsigned int layer;
+
+	sigaction(guarded->number, NULL, &current);
+	for (layer = 0; layer < layers; layer++) {
+		if (current.sa_sigaction == entries[layer]) {
+			if (current.sa_flags & SA_SIGINFO)
+				return;
+			/* The program saved and restored us with signal(), which drops the flags. */
+			break;
+		}
+		if (current.sa_handler == guarded->displaced[layer].sa_handler &&
+		    current.sa_flags == guarded->displaced[layer].sa_flags)
+			break;
+	}
+	if (layer == LAYERS)
+		return;
+	if (layer == layers) {
+		guarded->displaced[layer] = current;
+		atomic_store_explicit(&guarded->layers, layers + 1, memory_order_relaxed);
+	}
+	atomic_store(&guarded->spent[layer], false);
+	ours = action_in_front_of(&guarded->displaced[layer], layer);
+	sigaction(guarded->number, &ours, &replaced);
+	/* Another thread installed a handler meanwhile. It keeps its place until the next call. */
+	if (replaced.sa_handler != current.sa_handler)
+		sigaction(guarded->number, &replaced, NULL);
+}
+
+void guard_install(void)
+{
+	/* Acquire and release: each installer sees the layers of the one before. */
+	if (atomic_flag_test_and_set_explicit(&installing, memory_order_acquire))
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
+		install(&signals[i]);
+	atomic_flag_clear_explicit(&installing, memory_order_release);
+}
+
+void guard_keep(void)
+{
+	if (atomic_load_explicit(&signals[0].layers, memory_order_relaxed))
+		guard_install();
+}

@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include "device/link/local.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "device/identity.h"
+#include "device/link/names.h"
+#include "device/link/shm.h"
+#include "device/link/shm_layout.h"
+#include "device/loop.h"
+#include "util/log.h"
+
+/* The first and last blocks hold reserved QP numbers. */
+#define USABLE_BLOCKS (BLOCKS - 2)
+#define ACCEPT_BACKOFF_NS (10 * NS_PER_MS)
+#define COLLISION_LOOKS 20
+#define COLLISION_NAP_US 50
+
+/* The first message on a connection. The link's memory comes with it. */
+struct hello {
+	uint32_t version;
+	uint32_t block;
+};
+
+struct listener {
+	LIST_ENTRY(listener) entry;
+	struct watch watch;
+	struct timer backoff;
+};
+
+/* Accepted, but its hello has not come yet. */
+struct caller {
+	LIST_ENTRY(caller) entry;
+	struct watch watch;
+	pid_t pid;
+};
+
+static struct {
+	uint32_t home_block; /* the first that we claimed */
+	LIST_HEAD(, listener) listeners;
+	LIST_HEAD(, caller) callers;
+} local;
+
+static void name_block(char name[NAME_LENGTH_MAX], uint32_t block)
+{
+	snprintf(name, NAME_LENGTH_MAX, "block/%u", block);
+}
+
+static void drop_caller(struct caller *caller)
+{
+	LIST_REMOVE(caller, entry);
+	watch_close(&caller->watch);
+	free(caller);
+}
+
+static void hear_caller(struct watch *watch, uint32_t events)
+{
+	struct caller *caller = container_of(watch, struct caller, watch);
+	struct hello hello;
+	int memory_fd;
+	int error = name_receive(watch->fd, &hello, sizeof(hello), &memory_fd, 1);
+
+	if (error == EAGAIN)
+		return;
+	if (!error) {
+		uint32_t route = route_to(identity_lid(), hello.block << BLOCK_SHIFT);
+
+		error = hello.version != SHM_VERSION
+				? EPROTO
+				: shm_link_open(watch_release(watch), memory_fd, false, route,
+						caller->pid);
+		close(memory_fd);
+	}
+	if (error == EPROTO)
+		uhca_error("process %d runs another version of uhca: use one version in a fabric",
+			   caller->pid);
+	else if (error && error != EPIPE && error != ECONNRESET)
+		uhca_error("cannot accept a link from process %d: %s", caller->pid, strerror(error));
+	drop_caller(caller);
+}
+
+static void resume_accepting(struct timer *timer)
+{
+	watch_change(&container_of(timer, struct listener, backoff)->watch, EPOLLIN);
+}
+
+/* 0, or errno: EAGAIN if nobody is waiting. */
+static int accept_caller(struct listener *listener)
+{
+	struct caller *caller = calloc(1, sizeof(*caller));
+	int error;
+
+	if (!caller)
+		return ENOMEM;
+	error = watch_open(&caller->watch, name_accept(listener->watch.fd, &caller->pid), EPOLLIN,
+			   hear_caller);
+	if (error) {
+		free(caller);
+		return error;
+	}
+	LIST_INSERT_HEAD(&local.callers, caller, entry);
+	hear_caller(&caller->watch, EPOLLIN);
+	return 0;
+}
+
+static void listener_ready(struct watch *watch, uint32_t events)
+{
+	struct listener *listener = container_of(watch, struct listener, watch);
+	int error = accept_caller(listener);
+
+	if (!error || error == EAGAIN)
+		return;
+	/* Out of descriptors or memory. The caller keeps its place, and its requests wait. */
+	uhca_explain("cannot accept a link for now: %s", strerror(error));
+	watch_change(watch, 0);
+	timer_start(&listener->backoff, ACCEPT_BACKOFF_NS, resume_accepting);
+}
+
+int local_claim_block(uint32_t *block)
+{
+	struct listener *listener = calloc(1, sizeof(*listener));
+	/* Successive processes start far apart, so a dead one's numbers stay dead for long. */
+	uint32_t first = (uint32_t)getpid() * 61;
+	char name[NAME_LENGTH_MAX];
+	int error = EADDRINUSE;
+
+	if (!listener)
+		return ENOMEM;
+	for (uint32_t i = 0; i < USABLE_BLOCKS && error == EADDRINUSE; i++) {
+		*block = 1 + (first + i) % USABLE_BLOCKS;
+		name_block(name, *block);
+		error = watch_open(&listener->watch, name_listen(name), EPOLLIN, listener_ready);
+	}
+	if (error) {
+		free(listener);
+		if (error == EADDRINUSE)
+			return uhca_refuse(ENOMEM, "all %u blocks of QP numbers on this host are held",
+					   USABLE_BLOCKS);
+		return uhca_refuse(error, "cannot claim QP numbers: %s", strerror(error));
+	}
+	if (LIST_EMPTY(&local.listeners))
+		local.home_block = *block;
+	LIST_INSERT_HEAD(&local.listeners, listener, entry);
+	return 0;
+}
+
+static void accept_all(void)
+{
+	struct listener *listener;
+	struct caller *caller, *next;
+
+	LIST_FOREACH(listener, &local.listeners, entry)
+		while (!accept_caller(listener))
+			;
+	for (caller = LIST_FIRST(&local.callers); caller; caller = next) {
+		next = LIST_NEXT(caller, entry);
+		hear_caller(&caller->watch, EPOLLIN);
+	}
+}
+
+/*
+ * Two processes that call each other at once would get two links, which works but wastes memory.
+ * So a caller binds a name for the pair, and one that finds it taken looks for the other's call.
+ */
+static bool peer_called_first(int fd, uint32_t route)
+{
+	uint32_t block = route_block(route);
+	char name[NAME_LENGTH_MAX];
+
+	snprintf(name, sizeof(name), "pair/%u/%u", MIN(block, local.home_block),
+		 MAX(block, local.home_block));
+	if (name_bind(fd, name) != EADDRINUSE)
+		return false;
+	for (int look = 0; look < COLLISION_LOOKS; look++) {
+		accept_all();
+		if (link_exists(route))
+			return true;
+		usleep(COLLISION_NAP_US);
+	}
+	return false;
+}
+
+/* Takes over `fd`. */
+static int call(int fd, uint32_t route)
+{
+	const struct hello hello = { .version = SHM_VERSION, .block = local.home_block };
+	char name[NAME_LENGTH_MAX];
+	int memory_fd = -1;
+	pid_t pid;
+	int error;
+
+	name_block(name, route_block(route));
+	error = name_connect(fd, name, &pid);
+	if (!error) {
+		memory_fd = shm_create_memory();
+		error = memory_fd < 0 ? errno : name_send(fd, &hello, sizeof(hello), &memory_fd, 1);
+	}
+	if (error)
+		close(fd);
+	else
+		error = shm_link_open(fd, memory_fd, true, route, pid);
+	if (memory_fd >= 0)
+		close(memory_fd);
+	return error;
+}
+
+int local_connect(uint32_t route)
+{
+	int fd = name_socket();
+
+	if (fd < 0)
+		return errno;
+	if (!peer_called_first(fd, route))
+		return call(fd, route);
+	close(fd);
+	return 0;
+}
+
+static void stop(void)
+{
+	struct listener *listener, *next_listener;
+	struct caller *caller, *next_caller;
+
+	for (caller = LIST_FIRST(&local.callers); caller; caller = next_caller) {
+		next_caller = LIST_NEXT(caller, entry);
+		drop_caller(caller);
+	}
+	for (listener = LIST_FIRST(&local.listeners); listener; listener = next_listener) {
+		next_listener = LIST_NEXT(listener, entry);
+		timer_stop(&listener->backoff);
+		watch_close(&listener->watch);
+		free(listener);
+	}
+}
+
+const struct device_part local_part = { NULL, stop, &local, sizeof(local) };

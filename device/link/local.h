@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Claims blocks of QP numbers on this host, and sets up links with the holders of others. */
+#ifndef UHCA_DEVICE_LINK_LOCAL_H
+#define UHCA_DEVICE_LINK_LOCAL_H
+
+#include "device/device.h"
+
+extern const struct device_part local_part;
+
+/* The block is held until the device stops. 0 or errno. */
+int local_claim_block(uint32_t *block);
+
+/* Sets up a link for a route on this host, without waiting for the peer. 0 or errno. */
+int local_connect(uint32_t route);
+
+#endif

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include "device/link/names.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "util/fabric.h"
+
+union control {
+	struct cmsghdr header;
+	char bytes[CMSG_SPACE(NAME_FDS_MAX * sizeof(int))];
+};
+
+static struct {
+	uid_t uid;
+	char fabric[UHCA_FABRIC_MAX + 1];
+} names;
+
+static socklen_t address_of(const char *name, struct sockaddr_un *address)
+{
+	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+	snprintf(address->sun_path + 1, sizeof(address->sun_path) - 1, "uhca/%u/%s/%.*s", names.uid,
+		 names.fabric, NAME_LENGTH_MAX, name);
+	return offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1);
+}
+
+/* Anyone can bind or call an abstract name, so both ends ask the kernel who the other is. */
+static bool is_same_user(int fd, pid_t *peer_pid)
+{
+	struct ucred peer;
+	socklen_t size = sizeof(peer);
+
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) || peer.uid != names.uid)
+		return false;
+	*peer_pid = peer.pid;
+	return true;
+}
+
+int name_socket(void)
+{
+	return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+int name_bind(int fd, const char *name)
+{
+	struct sockaddr_un address;
+	socklen_t size = address_of(name, &address);
+
+	return bind(fd, (struct sockaddr *)&address, size) ? errno : 0;
+}
+
+int name_listen(const char *name)
+{
+	int fd = name_socket();
+
+	if (fd >= 0 && (name_bind(fd, name) || listen(fd, SOMAXCONN))) {
+		close(fd);
+		return -1;
+	}
+	return fd;
+}
+
+int name_accept(int listener, pid_t *peer_pid)
+{
+	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+	if (fd >= 0 && !is_same_user(fd, peer_pid)) {
+		close(fd);
+		errno = EAGAIN;
+		return -1;
+	}
+	return fd;
+}
+
+int name_connect(int fd, const char *name, pid_t *peer_pid)
+{
+	struct sockaddr_un address;
+	socklen_t size = address_of(name, &address);
+
+	if (connect(fd, (struct sockaddr *)&address, size))
+		return errno;
+	return is_same_user(fd, peer_pid) ? 0 : ECONNREFUSED;
+}
+
+int name_send(int fd, const void *message, size_t size, const int *fds, int count)
+{
+	struct iovec body = { (void *)message, size };
+	struct msghdr header = { .msg_iov = &body, .msg_iovlen = 1 };
+	union control control = { .bytes = { 0 } };
+
+	if (count) {
+		control.header.cmsg_level = SOL_SOCKET;
+		control.header.cmsg_type = SCM_RIGHTS;
+		control.header.cmsg_len = CMSG_LEN(count * sizeof(int));
+		memcpy(CMSG_DATA(&control.header), fds, count * sizeof(int));
+		header.msg_control = &control;
+		header.msg_controllen = CMSG_SPACE(count * sizeof(int));
+	}
+	return sendmsg(fd, &header, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? errno : 0;
+}
+
+int name_receive(int fd, void *message, size_t size, int *fds, int count)
+{
+	union control control = { .bytes = { 0 } };
+	struct iovec body = { message, size };
+	struct msghdr header = { .msg_iov = &body,
+				 .msg_iovlen = 1,
+				 .msg_control = &control,
+				 .msg_controllen = sizeof(control) };
+	ssize_t length = recvmsg(fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	int received[NAME_FDS_MAX];
+	int arrived = 0;
+
+	if (length < 0)
+		return errno;
+	if (CMSG_FIRSTHDR(&header) && control.header.cmsg_type == SCM_RIGHTS) {
+		arrived = (int)((control.header.cmsg_len - CMSG_LEN(0)) / sizeof(int));
+		memcpy(received, CMSG_DATA(&control.header), arrived * sizeof(int));
+	}
+	if ((size_t)length == size && arrived == count &&
+	    !(header.msg_flags & (MSG_TRUNC | MSG_CTRUNC))) {
+		for (int i = 0; i < count; i++)
+			fds[i] = received[i];
+		return 0;
+	}
+	while (arrived)
+		close(received[--arrived]);
+	if (header.msg_flags & MSG_CTRUNC)
+		return EMFILE;
+	return length ? EPROTO : EPIPE;
+}
+
+static int start(void)
+{
+	names.uid = geteuid();
+	return uhca_fabric_name(names.fabric);
+}
+
+const struct device_part names_part = { start, NULL, &names, sizeof(names) };

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Abstract Unix sockets, by which the processes of one user and fabric find each other. A name is
+ * held for as long as its socket is open, so there is no daemon and nothing to clean up.
+ */
+#ifndef UHCA_DEVICE_LINK_NAMES_H
+#define UHCA_DEVICE_LINK_NAMES_H
+
+#include <stddef.h>
+#include <sys/types.h>
+
+#include "device/device.h"
+
+/* The longest `name`. */
+#define NAME_LENGTH_MAX 40
+#define NAME_FDS_MAX 4
+
+extern const struct device_part names_part;
+
+/* These return a non-blocking SOCK_SEQPACKET socket, or -1 with errno set. */
+
+int name_socket(void);
+/* EADDRINUSE if the name is held. */
+int name_listen(const char *name);
+/* EAGAIN if nobody is waiting. Callers of another user are turned away. */
+int name_accept(int listener, pid_t *peer_pid);
+
+/* These return 0 or errno. */
+
+int name_bind(int fd, const char *name);
+/* ECONNREFUSED if nobody listens, or another user does. */
+int name_connect(int fd, const char *name, pid_t *peer_pid);
+/* One message, with `count` descriptors. */
+int name_send(int fd, const void *message, size_t size, const int *fds, int count);
+/* EPROTO unless it is of just that size and count, EAGAIN if there is none, EPIPE at the end. */
+int name_receive(int fd, void *message, size_t size, int *fds, int count);
+
+#endif

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * What two devices say to each other, over any link.
+ *
+ * A message travels as packets of at most the link's `max_payload`, each with a PSN of its own. The
+ * reliable requests on a link are numbered from 0 in the order sent, whatever their QP. The
+ * responder answers each in that order: with a NAK, with a response, or by letting `ack` pass it,
+ * which means success. So a NAK or response always answers the request whose number is its `ack`.
+ */
+#ifndef UHCA_DEVICE_LINK_PACKET_H
+#define UHCA_DEVICE_LINK_PACKET_H
+
+#include <assert.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The most reliable requests that may be unanswered on a link. */
+#define PACKET_WINDOW 512
+#define PSN_MASK 0xffffff
+
+/* The opcode of a request is its enum ibv_wr_opcode. */
+enum packet_opcode {
+	PACKET_RESPONSE = 0x80, /* the data of a read, or what an atomic found */
+	PACKET_NAK, /* `imm` is an enum nak; `remaining` the responder's min_rnr_timer */
+};
+
+enum nak {
+	NAK_DROPPED, /* hardware would have kept silent, and so the requester lets its timer run */
+	NAK_NOT_READY,
+	NAK_INVALID_REQUEST,
+	NAK_ACCESS,
+	NAK_OPERATION,
+};
+
+enum packet_flags {
+	PACKET_FIRST = 1 << 0,
+	PACKET_SOLICITED = 1 << 1,
+	PACKET_EXTENDED = 1 << 2, /* the header goes on past `remaining` */
+	PACKET_GRH = 1 << 3, /* UD: the payload starts with the 40 bytes of a GRH */
+	PACKET_WANTS_GRANT = 1 << 4, /* see transport/direct.h */
+};
+
+struct packet {
+	uint8_t link_private[2];
+	uint16_t ack; /* how many of the receiver's requests are answered, modulo 2^16 */
+	uint8_t opcode;
+	uint8_t flags;
+	uint8_t qp_type; /* the sender's */
+	uint8_t sl;
+	uint32_t length; /* of the payload; an atomic's is its two operands */
+	uint32_t dest_qpn;
+	uint32_t src_qpn;
+	uint32_t psn;
+	uint32_t imm; /* immediate data, a key to invalidate, or how much this packet reads */
+	union {
+		uint32_t remaining; /* bytes from the start of this packet to the message's end */
+		uint32_t qkey; /* UD */
+	};
+
+	uint64_t addr; /* of this packet's first byte */
+	uint32_t rkey;
+	uint32_t srqn;
+};
+
+static_assert(sizeof(struct packet) == 48, "packet header");
+
+static inline size_t packet_header_size(uint8_t flags)
+{
+	return flags & PACKET_EXTENDED ? sizeof(struct packet) : offsetof(struct packet, addr);
+}
+
+#endif

@@ -1,0 +1,379 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include "device/link/shm.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "device/counters.h"
+#include "device/guard/guard.h"
+#include "device/link/shm_layout.h"
+#include "device/loop.h"
+#include "util/log.h"
+
+#define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
+
+/* The peer hears of free room at least this often. */
+#define ANNOUNCE_SLOTS 32
+#define ANNOUNCE_BYTES (16 * 1024)
+
+/* Positions in the two rings of one direction. They run freely. */
+struct cursor {
+	uint32_t slot;
+	uint32_t data;
+};
+
+struct shm_link {
+	struct link link;
+	struct shm_side *mine;
+	struct shm_side *theirs;
+
+	struct cursor sent;
+	struct cursor room_end; /* as far as we know that we may send */
+	uint32_t reserved_length;
+	uint32_t reserved_header;
+
+	struct cursor received;
+	struct cursor announced;
+	const unsigned char *payload; /* of the packet last peeked at */
+	uint32_t payload_span; /* how much of the data ring that takes */
+	uint16_t recorded_ack;
+	uint16_t told_ack; /* announced, or carried by a packet */
+	bool aborted;
+
+	struct shm_segment *segment;
+	struct watch socket;
+	struct direct_end direct;
+};
+
+static struct shm_link *to_shm(struct link *link)
+{
+	return container_of(link, struct shm_link, link);
+}
+
+static uint8_t lap_of(uint32_t slot)
+{
+	return slot / SHM_SLOTS + 1;
+}
+
+static bool fits_in_slot(uint32_t header_size, uint32_t length)
+{
+	return length <= sizeof(union shm_slot) - header_size;
+}
+
+static uint32_t data_span(uint32_t skew, uint32_t length)
+{
+	return align_up(skew + length, UHCA_CACHE_LINE);
+}
+
+static bool has_room(const struct shm_link *shm, uint32_t span)
+{
+	return shm->sent.slot != shm->room_end.slot && shm->room_end.data - shm->sent.data >= span;
+}
+
+/* Positions are reduced to the ring's size at each use, so a lie here spoils only the liar's data. */
+static bool find_room(struct shm_link *shm, uint32_t span)
+{
+	/* Acquire: pairs with announce(), so the peer has read what we will overwrite. */
+	shm->room_end.slot =
+		atomic_load_explicit(&shm->theirs->slots_consumed, memory_order_acquire) + SHM_SLOTS;
+	shm->room_end.data =
+		atomic_load_explicit(&shm->theirs->data_consumed, memory_order_acquire) +
+		SHM_DATA_BYTES;
+	return has_room(shm, span);
+}
+
+static struct packet *reserve(struct link *link, uint8_t flags, uint32_t length)
+{
+	struct shm_link *shm = to_shm(link);
+	uint32_t header_size = packet_header_size(flags);
+	uint32_t span =
+		fits_in_slot(header_size, length) ? 0 : data_span(UHCA_CACHE_LINE - 1, length);
+
+	if (unlikely(!has_room(shm, span)) && !find_room(shm, span))
+		return NULL;
+	shm->reserved_length = length;
+	shm->reserved_header = header_size;
+	return &shm->mine->slots[shm->sent.slot % SHM_SLOTS].packet;
+}
+
+static bool commit(struct link *link, const struct iovec *payload, int count)
+{
+	struct shm_link *shm = to_shm(link);
+	union shm_slot *slot = &shm->mine->slots[shm->sent.slot % SHM_SLOTS];
+	unsigned char *to = slot->bytes + shm->reserved_header;
+	uint32_t span = 0;
+
+	if (!fits_in_slot(shm->reserved_header, shm->reserved_length)) {
+		/* String copies are quickest between addresses that agree within a line. */
+		uint8_t skew = (uintptr_t)payload->iov_base % UHCA_CACHE_LINE;
+
+		if (shm->reserved_length < 1024)
+			skew = 0;
+		to = shm->mine->data + shm->sent.data % SHM_DATA_BYTES + skew;
+		span = data_span(skew, shm->reserved_length);
+		slot->skew = skew;
+	}
+	for (int i = 0; i < count; to += payload[i++].iov_len)
+		if (unlikely(!guarded_copy(to, payload[i].iov_base, payload[i].iov_len)))
+			return false;
+
+	/* Release: pairs with peek(). */
+	atomic_store_explicit(&slot->lap, lap_of(shm->sent.slot), memory_order_release);
+	shm->sent.slot++;
+	shm->sent.data += span;
+	shm->told_ack = shm->recorded_ack;
+	return true;
+}
+
+static enum attention peer_attention(struct link *link)
+{
+	return atomic_load_explicit(&to_shm(link)->theirs->attention, memory_order_relaxed);
+}
+
+static bool peer_is_looking(struct link *link)
+{
+	return peer_attention(link) >= ATTENTION_SPINNING;
+}
+
+static void ring_socket(struct shm_link *shm)
+{
+	/* A full socket wakes the peer anyway, and the loop reports a closed one. */
+	send_now(shm->socket.fd, "", 1);
+	count(COUNT_WAKEUPS, 1);
+}
+
+static __attribute__((noinline)) void wake_if_asleep(struct shm_link *shm)
+{
+	unsigned int asleep = ATTENTION_ASLEEP;
+
+	/* Pairs with the fence in peers_set_attention(): it sees our stores, or we see it asleep. */
+	atomic_thread_fence(memory_order_seq_cst);
+	if (peer_attention(&shm->link) == ATTENTION_ASLEEP &&
+	    atomic_compare_exchange_strong(&shm->theirs->attention, &asleep, ATTENTION_WOKEN))
+		ring_socket(shm);
+}
+
+static void flush(struct link *link)
+{
+	if (unlikely(!peer_is_looking(link)))
+		wake_if_asleep(to_shm(link));
+}
+
+static void nudge(struct link *link)
+{
+	if (peer_attention(link) == ATTENTION_POLLED)
+		ring_socket(to_shm(link));
+	else
+		flush(link);
+}
+
+static __attribute__((cold)) void abort_link(struct link *link)
+{
+	struct shm_link *shm = to_shm(link);
+
+	if (!shm->aborted)
+		uhca_error("process %d broke the protocol, and is cut off", shm->direct.peer_pid);
+	shm->aborted = true;
+	shutdown(shm->socket.fd, SHUT_RDWR);
+}
+
+static bool peek(struct link *link, struct packet *packet)
+{
+	struct shm_link *shm = to_shm(link);
+	union shm_slot *slot = &shm->theirs->slots[shm->received.slot % SHM_SLOTS];
+	uint32_t header_size, skew;
+
+	/* Acquire: pairs with commit(). */
+	if (atomic_load_explicit(&slot->lap, memory_order_acquire) != lap_of(shm->received.slot) ||
+	    unlikely(shm->aborted))
+		return false;
+	*packet = slot->packet;
+	/* The compiler must use the copy from here on, and not go back to the slot. */
+	atomic_signal_fence(memory_order_seq_cst);
+
+	header_size = packet_header_size(packet->flags);
+	if (fits_in_slot(header_size, packet->length)) {
+		shm->payload = slot->bytes + header_size;
+		shm->payload_span = 0;
+		return true;
+	}
+	if (unlikely(packet->length > SHM_MAX_PAYLOAD)) {
+		abort_link(link);
+		return false;
+	}
+	skew = packet->link_private[offsetof(union shm_slot, skew)] % UHCA_CACHE_LINE;
+	shm->payload = shm->theirs->data + shm->received.data % SHM_DATA_BYTES + skew;
+	shm->payload_span = data_span(skew, packet->length);
+	return true;
+}
+
+static bool read_payload(struct link *link, const struct iovec *to, int count)
+{
+	const unsigned char *from = to_shm(link)->payload;
+
+	for (int i = 0; i < count; from += to[i++].iov_len)
+		if (unlikely(!guarded_copy(to[i].iov_base, from, to[i].iov_len)))
+			return false;
+	return true;
+}
+
+static void publish(struct shm_link *shm)
+{
+	/* Release: pairs with find_room() and peer_ack(). */
+	atomic_store_explicit(&shm->mine->slots_consumed, shm->received.slot, memory_order_release);
+	atomic_store_explicit(&shm->mine->data_consumed, shm->received.data, memory_order_release);
+	atomic_store_explicit(&shm->mine->announced_ack, shm->recorded_ack, memory_order_release);
+	shm->announced = shm->received;
+	shm->told_ack = shm->recorded_ack;
+	flush(&shm->link);
+}
+
+static void consume(struct link *link)
+{
+	struct shm_link *shm = to_shm(link);
+
+	shm->received.slot++;
+	shm->received.data += shm->payload_span;
+	if (shm->received.slot - shm->announced.slot >= ANNOUNCE_SLOTS ||
+	    shm->received.data - shm->announced.data >= ANNOUNCE_BYTES)
+		publish(shm);
+}
+
+static void record_ack(struct link *link, uint16_t ack)
+{
+	struct shm_link *shm = to_shm(link);
+
+	shm->recorded_ack = ack;
+	/* Release: pairs with peer_ack(). */
+	atomic_store_explicit(&shm->mine->recorded_ack, ack, memory_order_release);
+}
+
+/* Room needs no announcing here: what consume() keeps back is too little to block the peer. */
+static void announce(struct link *link, bool now)
+{
+	struct shm_link *shm = to_shm(link);
+
+	if (shm->told_ack != shm->recorded_ack && (now || unlikely(!peer_is_looking(link))))
+		publish(shm);
+}
+
+static uint16_t peer_ack(struct link *link, bool recorded)
+{
+	struct shm_side *theirs = to_shm(link)->theirs;
+
+	return atomic_load_explicit(recorded ? &theirs->recorded_ack : &theirs->announced_ack,
+				    memory_order_acquire);
+}
+
+static void set_attention(struct link *link, enum attention attention)
+{
+	atomic_uint *shared = &to_shm(link)->mine->attention;
+
+	/* A store that changes nothing would still take the line from the peer. */
+	if (atomic_load_explicit(shared, memory_order_relaxed) != attention)
+		atomic_store_explicit(shared, attention, memory_order_relaxed);
+}
+
+static void destroy(struct link *link)
+{
+	struct shm_link *shm = to_shm(link);
+
+	watch_close(&shm->socket);
+	munmap(shm->segment, sizeof(*shm->segment));
+	free(shm);
+}
+
+const struct link_ops shm_link_ops = {
+	.reserve = reserve,
+	.commit = commit,
+	.flush = flush,
+	.peek = peek,
+	.read = read_payload,
+	.consume = consume,
+	.record_ack = record_ack,
+	.announce = announce,
+	.peer_ack = peer_ack,
+	.set_attention = set_attention,
+	.peer_attention = peer_attention,
+	.nudge = nudge,
+	.abort = abort_link,
+	.destroy = destroy,
+};
+
+static void socket_ready(struct watch *watch, uint32_t events)
+{
+	struct shm_link *shm = container_of(watch, struct shm_link, socket);
+	char wake;
+
+	if (events & (EPOLLHUP | EPOLLRDHUP | EPOLLERR))
+		link_broken(&shm->link);
+	else
+		recv(watch->fd, &wake, sizeof(wake), MSG_DONTWAIT);
+}
+
+int shm_create_memory(void)
+{
+	int fd = memfd_create("uhca-link", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+	if (fd >= 0 && (ftruncate(fd, sizeof(struct shm_segment)) || fcntl(fd, F_ADD_SEALS, SEALS))) {
+		close(fd);
+		return -1;
+	}
+	return fd;
+}
+
+/* The seals keep the peer from truncating the memory, which would kill us with SIGBUS. */
+static struct shm_segment *map_segment(int fd)
+{
+	struct shm_segment *segment;
+	int seals = fcntl(fd, F_GET_SEALS);
+	struct stat status;
+
+	if (seals < 0 || (seals & SEALS) != SEALS || fstat(fd, &status) ||
+	    status.st_size != sizeof(*segment)) {
+		errno = EPROTO;
+		return NULL;
+	}
+	segment = mmap(NULL, sizeof(*segment), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (segment == MAP_FAILED)
+		return NULL;
+	madvise(segment, sizeof(*segment), MADV_DONTFORK);
+	return segment;
+}
+
+int shm_link_open(int socket_fd, int memory_fd, bool caller, uint32_t route, pid_t peer_pid)
+{
+	struct shm_link *shm = calloc(1, sizeof(*shm));
+	int error;
+
+	if (shm)
+		shm->segment = map_segment(memory_fd);
+	if (!shm || !shm->segment) {
+		error = errno;
+		close(socket_fd);
+		free(shm);
+		return error;
+	}
+	shm->mine = &shm->segment->side[!caller];
+	shm->theirs = &shm->segment->side[caller];
+	shm->direct = (struct direct_end){ .mine = &shm->mine->direct,
+					   .theirs = &shm->theirs->direct,
+					   .peer_pid = peer_pid };
+	shm->link = (struct link){ .ops = &shm_link_ops,
+				   .route = route,
+				   .max_payload = SHM_MAX_PAYLOAD,
+				   .direct = &shm->direct };
+
+	error = watch_open(&shm->socket, socket_fd, EPOLLIN | EPOLLRDHUP, socket_ready);
+	if (error) {
+		destroy(&shm->link);
+		return error;
+	}
+	return link_established(&shm->link);
+}

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The memory that two processes on one host share. Each writes one `struct shm_side` and reads the
+ * other; fields that are written at different times have cache lines of their own. All zeroes is
+ * the initial state. Neither trusts what it reads: a value is loaded once and bounded before use.
+ */
+#ifndef UHCA_DEVICE_LINK_SHM_LAYOUT_H
+#define UHCA_DEVICE_LINK_SHM_LAYOUT_H
+
+#include <stdalign.h>
+#include <stdatomic.h>
+
+#include "device/link/packet.h"
+#include "device/transport/grant.h"
+#include "util/util.h"
+
+/* Covers this file, packet.h and grant.h. */
+#define SHM_VERSION 1
+
+#define SHM_SLOTS 512
+#define SHM_DATA_BYTES (256 * 1024)
+#define SHM_MAX_PAYLOAD (32 * 1024)
+/* Adjacent lines are fetched in pairs. */
+#define SHM_APART (2 * UHCA_CACHE_LINE)
+
+/* A payload that fits follows its header. Any other is next in the data ring. */
+union shm_slot {
+	struct {
+		_Atomic uint8_t lap; /* of the ring, from 1; stored last */
+		uint8_t skew; /* from the start of a line of the data ring to the payload */
+	};
+	struct packet packet;
+	unsigned char bytes[UHCA_CACHE_LINE];
+};
+
+struct shm_side {
+	/* enum attention. The other side changes ASLEEP to WOKEN, to wake this one only once. */
+	alignas(SHM_APART) atomic_uint attention;
+
+	/* Polled by the other side while it waits, and so written seldom. */
+	alignas(SHM_APART) _Atomic uint32_t slots_consumed;
+	_Atomic uint32_t data_consumed;
+	_Atomic uint16_t announced_ack;
+
+	/* Written for every request, and so read seldom. */
+	alignas(SHM_APART) _Atomic uint16_t recorded_ack;
+
+	alignas(SHM_APART) struct direct_side direct;
+	alignas(SHM_APART) union shm_slot slots[SHM_SLOTS];
+	/* A payload never wraps: one that starts near the end runs on into the spare part. */
+	alignas(4096) unsigned char data[SHM_DATA_BYTES + SHM_MAX_PAYLOAD + UHCA_CACHE_LINE];
+};
+
+struct shm_segment {
+	struct shm_side side[2]; /* the caller's, then the answerer's */
+};
+
+#endif

@@ -1,0 +1,279 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include "device/transport/direct.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <valgrind/valgrind.h>
+
+#include "device/transport/grant.h"
+#include "device/transport/keys.h"
+#include "device/transport/peer.h"
+
+/* A stream of accesses is quicker through the link. These tell one from a series of round trips. */
+#define BURST_LIMIT 4
+#define BURST_GAP_NS (2 * NS_PER_US)
+#define CREDIT_PER_NUDGE 256
+
+/* Below the libraries and above the heap in every 47-bit layout; also clear of sanitizers' shadow. */
+#define CANARY_BASE 0x7e8000000000ULL
+#define CANARY_SPREAD (1ULL << 38)
+
+static struct {
+	void *canary; /* NULL: this process grants nothing */
+	pid_t pid;
+} direct;
+
+static _Thread_local struct {
+	pid_t pid;
+	pid_t thread;
+} self __attribute__((tls_model("initial-exec")));
+
+static struct grant *grant_for(struct direct_side *target, uint32_t qpn, uint32_t rkey)
+{
+	return &target->grants[(qpn * 7 + (rkey >> 8)) % GRANTS];
+}
+
+static bool is_burst(struct direct_end *end, const struct qp *qp)
+{
+	const struct uhca_ring *cq = qp->send_cq->ring;
+	bool reaped = end->last_signaled &&
+		      atomic_load_explicit(&cq->consumer, memory_order_relaxed) ==
+			      atomic_load_explicit(&cq->producer, memory_order_relaxed);
+
+	if (reaped || monotonic_ns() - end->last_end > BURST_GAP_NS)
+		end->burst = 0;
+	return ++end->burst > BURST_LIMIT;
+}
+
+static bool is_worthwhile(struct link *link, const struct qp *qp)
+{
+	enum attention attention = link_call(peer_attention, link);
+
+	if (attention == ATTENTION_SPINNING)
+		return false;
+	if (attention == ATTENTION_POLLED) {
+		if (!link->direct->credit)
+			return false;
+		link->direct->credit--;
+	}
+	return !is_burst(link->direct, qp);
+}
+
+static void name_pieces(struct direct_end *end, bool write, uint64_t address, uint32_t length)
+{
+	uint64_t canary = atomic_load_explicit(&end->theirs->canary, memory_order_relaxed);
+	/* The kernel's string copy keeps no order between lines. */
+	size_t last = write && address % UHCA_CACHE_LINE + length > UHCA_CACHE_LINE;
+	struct iovec *remote = end->mine->remote;
+
+	remote[PIECE_CANARY] = (struct iovec){ u64_to_ptr(canary), 1 };
+	remote[PIECE_BODY] = (struct iovec){ u64_to_ptr(address), length - last };
+	remote[PIECE_LAST_BYTE] = (struct iovec){ u64_to_ptr(address + length - last), last };
+}
+
+static bool transfer(struct direct_end *end, const struct grant *grant, uint32_t version,
+		     bool write, const struct iovec *local, int count, uint32_t length)
+{
+	struct iovec pieces[1 + UHCA_MAX_SGE];
+	char canary_byte = 0;
+	long moved = 0;
+
+	pieces[0] = (struct iovec){ &canary_byte, 1 };
+	memcpy(pieces + 1, local, count * sizeof(*local));
+	if (self.pid != direct.pid) {
+		self.pid = direct.pid;
+		self.thread = (pid_t)syscall(SYS_gettid);
+	}
+	atomic_store_explicit(&end->mine->thread, self.thread, memory_order_relaxed);
+
+	/* Pairs with withdraw(): it sees this access, or we see the grant gone. */
+	atomic_fetch_add(&end->mine->accesses, 1);
+	if (atomic_load(&grant->version) == version)
+		moved = syscall(write ? SYS_process_vm_writev : SYS_process_vm_readv, end->peer_pid,
+				pieces, 1UL + count, end->mine->remote, (unsigned long)PIECES, 0UL);
+	atomic_fetch_add(&end->mine->accesses, 1);
+
+	if (moved < 0 && errno != EFAULT && errno != ENOMEM)
+		end->denied = true;
+	return moved == 1L + length;
+}
+
+enum direct_result direct_access(struct qp *qp, const struct uhca_send_wqe *wqe,
+				 const struct iovec *local, int count)
+{
+	struct link *link = qp->requester.peer->link;
+	struct direct_end *end = link->direct;
+	bool write = wqe->opcode == IBV_WR_RDMA_WRITE;
+	struct grant *shared, grant;
+	uint32_t version;
+
+	if (!end || end->denied || !end->peer_pid || !direct.canary || !is_worthwhile(link, qp))
+		return DIRECT_DECLINED;
+
+	shared = grant_for(end->theirs, qp->attr.dest_qp_num, wqe->rdma.rkey);
+	/* Acquire: pairs with direct_grant(). transfer() makes sure that the copy was whole. */
+	version = atomic_load_explicit(&shared->version, memory_order_acquire);
+	memcpy(&grant, shared, sizeof(grant));
+	atomic_thread_fence(memory_order_acquire);
+	if (!qp->requester.established || version % 2 == 0 || grant.qpn != qp->attr.dest_qp_num ||
+	    grant.rkey != wqe->rdma.rkey) {
+		atomic_store_explicit(&end->mine->pid, direct.pid, memory_order_relaxed);
+		return DIRECT_NO_GRANT;
+	}
+	if (!(grant.access & (write ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ)) ||
+	    !range_contains(grant.iova, grant.length, wqe->rdma.addr, wqe->length))
+		return DIRECT_DECLINED;
+
+	name_pieces(end, write, grant.host + (wqe->rdma.addr - grant.iova), wqe->length);
+	if (!transfer(end, shared, version, write, local, count, wqe->length))
+		return DIRECT_DECLINED;
+	end->last_signaled = wqe->flags & IBV_SEND_SIGNALED;
+	end->last_end = monotonic_ns();
+	return DIRECT_DONE;
+}
+
+void direct_prefer(struct peer *peer)
+{
+	if (peer->link->direct)
+		peer->link->direct->credit = CREDIT_PER_NUDGE;
+}
+
+static bool retract(struct grant *grant)
+{
+	bool held = atomic_load_explicit(&grant->version, memory_order_relaxed) % 2;
+
+	if (held)
+		atomic_fetch_add(&grant->version, 1);
+	return held;
+}
+
+void direct_grant(struct peer *peer, struct qp *qp, struct region *region)
+{
+	struct direct_end *end = peer->link->direct;
+	struct grant *grant;
+
+	/* To revoke, we must be able to find the initiator's thread by the id that it gives. */
+	if (!end || !direct.canary || !end->peer_pid ||
+	    atomic_load_explicit(&end->theirs->pid, memory_order_relaxed) != end->peer_pid)
+		return;
+
+	grant = grant_for(end->mine, qp->qpn, region->key);
+	retract(grant);
+	grant->qpn = qp->qpn;
+	grant->rkey = region->key;
+	grant->access = region->access & qp->attr.qp_access_flags;
+	if (!qp->attr.max_dest_rd_atomic)
+		grant->access &= ~IBV_ACCESS_REMOTE_READ;
+	grant->iova = region->iova;
+	grant->length = region->length;
+	grant->host = region->host;
+	atomic_store_explicit(&end->mine->canary, (uintptr_t)direct.canary, memory_order_relaxed);
+	atomic_fetch_add(&grant->version, 1);
+	end->has_granted = region->granted = qp->responder.granted = true;
+}
+
+/* A thread in the middle of a kernel copy is running or waiting for a page, and cannot be stopped. */
+static bool may_be_copying(pid_t pid, pid_t thread)
+{
+	char text[128] = "";
+	const char *name_end;
+	char path[64];
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", pid, thread);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		/* Signal 0 only asks whether the thread is there. */
+		return !syscall(SYS_tgkill, pid, thread, 0);
+	name_end = read(fd, text, sizeof(text) - 1) > 0 ? strrchr(text, ')') : NULL;
+	close(fd);
+	return name_end && (name_end[2] == 'R' || name_end[2] == 'D');
+}
+
+/* After grants were retracted: ends the peer's current access, whichever grant that rests on. */
+static void withdraw(struct direct_end *end)
+{
+	struct direct_side *initiator = end->theirs;
+	uint32_t access = atomic_load(&initiator->accesses);
+	int cancel_state;
+
+	if (access % 2 == 0)
+		return;
+	__atomic_store_n(&initiator->remote[PIECE_CANARY].iov_base, NULL, __ATOMIC_SEQ_CST);
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	while (may_be_copying(end->peer_pid, atomic_load(&initiator->thread)) &&
+	       atomic_load(&initiator->accesses) == access)
+		usleep(10);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+static void revoke_at(struct peer *peer, bool all, uint32_t rkey, uint32_t qpn)
+{
+	struct direct_end *end = peer->link->direct;
+
+	if (!end || !end->has_granted)
+		return;
+	for (struct grant *grant = end->mine->grants; grant < end->mine->grants + GRANTS; grant++)
+		if (all || grant->rkey == rkey || grant->qpn == qpn)
+			retract(grant);
+	withdraw(end);
+}
+
+/* No grant is for key 0 or QP 0. */
+static void revoke_everywhere(bool *granted, uint32_t rkey, uint32_t qpn)
+{
+	if (!*granted)
+		return;
+	for (struct peer *peer = peer_next(NULL); peer; peer = peer_next(peer))
+		revoke_at(peer, false, rkey, qpn);
+	*granted = false;
+}
+
+void direct_revoke_region(struct region *region)
+{
+	revoke_everywhere(&region->granted, region->key, 0);
+}
+
+void direct_revoke_qp(struct qp *qp)
+{
+	revoke_everywhere(&qp->responder.granted, 0, qp->qpn);
+}
+
+void direct_revoke_all(struct peer *peer)
+{
+	revoke_at(peer, true, 0, 0);
+}
+
+static int start(void)
+{
+	size_t page = sysconf(_SC_PAGESIZE);
+	uint64_t random;
+	void *wanted, *canary;
+
+	direct.pid = getpid();
+	/* Memcheck would not see what a peer writes. */
+	if (RUNNING_ON_VALGRIND || getrandom(&random, sizeof(random), 0) != sizeof(random))
+		return 0;
+	wanted = u64_to_ptr(CANARY_BASE + align_up(random % CANARY_SPREAD, page));
+	canary = mmap(wanted, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (canary == wanted && !madvise(canary, page, MADV_DONTFORK))
+		direct.canary = canary;
+	else if (canary != MAP_FAILED)
+		munmap(canary, page);
+	return 0;
+}
+
+static void stop(void)
+{
+	if (direct.canary)
+		munmap(direct.canary, sysconf(_SC_PAGESIZE));
+}
+
+const struct device_part direct_part = { start, stop, &direct, sizeof(direct) };

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The part of a local link's shared memory that serves direct access. direct.h explains it. */
+#ifndef UHCA_DEVICE_TRANSPORT_GRANT_H
+#define UHCA_DEVICE_TRANSPORT_GRANT_H
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+#include <sys/uio.h>
+
+#include "util/util.h"
+
+#define GRANTS 64
+
+/* Leave for one QP's peer to use one key. */
+struct grant {
+	/* Odd while the grant holds; the other members change only while it is even. */
+	_Atomic uint32_t version;
+	uint32_t qpn;
+	uint32_t rkey;
+	uint32_t access;
+	uint64_t iova;
+	uint64_t length;
+	uint64_t host;
+};
+
+enum direct_piece {
+	PIECE_CANARY,
+	PIECE_BODY,
+	PIECE_LAST_BYTE,
+	PIECES,
+};
+
+struct direct_side {
+	/* As the target. */
+	_Atomic uint64_t canary;
+	struct grant grants[GRANTS];
+
+	/* As the initiator. */
+	alignas(UHCA_CACHE_LINE) _Atomic uint32_t accesses; /* odd during one */
+	_Atomic pid_t pid; /* as this process knows itself */
+	_Atomic pid_t thread;
+	struct iovec remote[PIECES]; /* the kernel reads it from here; the target may spoil it */
+};
+
+/* This process's private view. */
+struct direct_end {
+	struct direct_side *mine;
+	struct direct_side *theirs;
+	pid_t peer_pid; /* 0 if it is outside our PID namespace */
+	bool denied; /* the kernel forbids us direct access to the peer */
+	bool has_granted;
+	uint32_t credit; /* accesses to make directly although the peer claims to poll */
+	uint32_t burst; /* accesses in a row that did not wait for the one before */
+	bool last_signaled;
+	uint64_t last_end;
+};
+
+#endif

@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include "device/transport/keys.h"
+
+#include <inttypes.h>
+
+#include "device/transport/direct.h"
+#include "util/idmap.h"
+#include "util/log.h"
+
+/* A key is an index, then 8 bits that its owner may change. */
+#define KEY_TAG_BITS 8
+
+#define WINDOW_ACCESS                                                                  \
+	(IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | \
+	 IBV_ACCESS_ZERO_BASED)
+
+static struct {
+	struct idmap regions;
+	uint8_t next_tag;
+} keys;
+
+const struct device_part keys_part = { NULL, NULL, &keys, sizeof(keys) };
+
+static struct region *region_at_index(uint32_t key)
+{
+	return idmap_get(&keys.regions, key >> KEY_TAG_BITS);
+}
+
+int key_create(struct region *region)
+{
+	uint32_t index = 0;
+	int error = idmap_add(&keys.regions, region, &index);
+
+	/* Indices go round in 2^24 - 1 steps and tags in 256, so a reused index has another tag. */
+	region->key = index << KEY_TAG_BITS | keys.next_tag++;
+	return error;
+}
+
+void key_revoke(struct region *region)
+{
+	direct_revoke_region(region);
+}
+
+void key_destroy(struct region *region)
+{
+	key_revoke(region);
+	idmap_remove(&keys.regions, region->key >> KEY_TAG_BITS);
+}
+
+static const char *name_of_access(uint32_t access)
+{
+	static const struct {
+		uint32_t flag;
+		const char *name;
+	} names[] = {
+		{ ACCESS_LOCAL, "use as an lkey" },
+		{ IBV_ACCESS_LOCAL_WRITE, "IBV_ACCESS_LOCAL_WRITE" },
+		{ IBV_ACCESS_REMOTE_WRITE, "IBV_ACCESS_REMOTE_WRITE" },
+		{ IBV_ACCESS_REMOTE_READ, "IBV_ACCESS_REMOTE_READ" },
+		{ IBV_ACCESS_REMOTE_ATOMIC, "IBV_ACCESS_REMOTE_ATOMIC" },
+		{ IBV_ACCESS_ON_DEMAND, "IBV_ACCESS_ON_DEMAND" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (access & names[i].flag)
+			return names[i].name;
+	return "IBV_ACCESS_MW_BIND";
+}
+
+#define refuse_key(format, ...) \
+	uhca_refuse(NULL, "QP 0x%x: key 0x%x " format, use.qpn, key, ##__VA_ARGS__)
+
+struct region *key_resolve(struct key_use use, uint32_t key, uint64_t addr, uint64_t length)
+{
+	struct region *region = region_at_index(key);
+
+	if (unlikely(!region || region->key != key))
+		return refuse_key("does not exist: it was deregistered or rebound, or never made");
+	if (unlikely(region->pd != use.pd))
+		return refuse_key("belongs to another protection domain");
+	if (unlikely(use.access & ~region->access))
+		return region->access ? refuse_key("does not allow %s",
+						   name_of_access(use.access & ~region->access))
+				      : refuse_key("is of a window that is not bound");
+	if (unlikely(region->qpn && region->qpn != use.qpn))
+		return refuse_key("is of a window that is bound to QP 0x%x", region->qpn);
+	if (unlikely(!range_contains(region->iova, region->length, addr, length)))
+		return refuse_key("covers %" PRIu64 " bytes at 0x%" PRIx64 ", not %" PRIu64
+				  " at 0x%" PRIx64,
+				  region->length, region->iova, length, addr);
+	return region;
+}
+
+int key_resolve_list(struct key_use use, const struct uhca_sge *sge, uint32_t num_sge,
+			    uint32_t offset, uint32_t length, struct iovec *pieces)
+{
+	int count = 0;
+
+	for (const struct uhca_sge *end = sge + num_sge; length && sge < end; sge++) {
+		const struct region *region;
+		uint32_t piece;
+
+		if (offset >= sge->length) {
+			offset -= sge->length;
+			continue;
+		}
+		piece = MIN(sge->length - offset, length);
+		region = key_resolve(use, sge->lkey, sge->addr + offset, piece);
+		if (unlikely(!region))
+			return -1;
+		pieces[count++] = (struct iovec){ region_address(region, sge->addr + offset), piece };
+		length -= piece;
+		offset = 0;
+	}
+	return likely(!length) ? count : -1;
+}
+
+void window_unbind(struct region *window)
+{
+	key_revoke(window);
+	if (window->backing)
+		window->backing->users--;
+	window->backing = NULL;
+	window->access = 0;
+	window->qpn = 0;
+}
+
+/* Returns what is wrong with the window's side of a bind, or NULL. */
+static const char *bind_objection(const struct region *window, const struct qp *qp,
+				  const struct uhca_send_wqe *wqe)
+{
+	if (!window || !window->window_type || window->pd != qp->pd)
+		return "it is no window of the QP's protection domain";
+	if (region_at_index(wqe->bind.new_rkey) != window)
+		return "the new key differs in more than its low 8 bits";
+	if (wqe->bind.access & ~WINDOW_ACCESS)
+		return "a window takes only IBV_ACCESS_REMOTE_* and IBV_ACCESS_ZERO_BASED";
+	if (window->window_type == IBV_MW_TYPE_1)
+		return wqe->bind.access & IBV_ACCESS_ZERO_BASED ? "type 1 cannot be zero-based" : NULL;
+	if (window->backing)
+		return "type 2 must be invalidated before it is bound again";
+	return wqe->bind.length ? NULL : "type 2 cannot be bound to 0 bytes";
+}
+
+bool window_bind(const struct qp *qp, const struct uhca_send_wqe *wqe)
+{
+	struct key_use use = { qp->pd, qp->qpn, ACCESS_LOCAL | IBV_ACCESS_MW_BIND };
+	struct region *window = region_at_index(wqe->bind.mw_rkey);
+	const char *objection = bind_objection(window, qp, wqe);
+	struct region *mr = NULL;
+
+	if (objection)
+		return uhca_refuse(false, "QP 0x%x: cannot bind key 0x%x: %s", qp->qpn,
+				   wqe->bind.mw_rkey, objection);
+	if (wqe->bind.access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC))
+		use.access |= IBV_ACCESS_LOCAL_WRITE;
+	if (wqe->bind.length) {
+		mr = key_resolve(use, wqe->bind.mr_lkey, wqe->bind.addr, wqe->bind.length);
+		if (!mr)
+			return false;
+	}
+
+	window_unbind(window);
+	window->key = wqe->bind.new_rkey;
+	if (!mr)
+		return true;
+	mr->object.users++;
+	window->backing = &mr->object;
+	window->access = wqe->bind.access;
+	window->iova = wqe->bind.access & IBV_ACCESS_ZERO_BASED ? 0 : wqe->bind.addr;
+	window->length = wqe->bind.length;
+	window->host = (uintptr_t)region_address(mr, wqe->bind.addr);
+	window->qpn = window->window_type == IBV_MW_TYPE_2 ? qp->qpn : 0;
+	return true;
+}
+
+bool window_invalidate(const struct pd *pd, uint32_t qpn, uint32_t key)
+{
+	struct region *window = region_at_index(key);
+
+	if (!window || window->key != key || window->pd != pd ||
+	    window->window_type != IBV_MW_TYPE_2)
+		return uhca_refuse(false,
+				   "QP 0x%x: cannot invalidate key 0x%x: it is no type 2 window of this protection domain",
+				   qpn, key);
+	window_unbind(window);
+	return true;
+}

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Keys: the one place where an address in a request becomes an address in this process. A key is
+ * resolved afresh for each packet, under the device lock, so it dies with its region.
+ */
+#ifndef UHCA_DEVICE_TRANSPORT_KEYS_H
+#define UHCA_DEVICE_TRANSPORT_KEYS_H
+
+#include "device/objects.h"
+
+/* Who uses a key, and for what. */
+struct key_use {
+	const struct pd *pd; /* compared, never followed */
+	uint32_t qpn;
+	uint32_t access;
+};
+
+extern const struct device_part keys_part;
+
+/* Sets region->key. 0 or ENOMEM. */
+int key_create(struct region *region);
+void key_destroy(struct region *region);
+/* Call before a region changes: ends all access that rests on an earlier check. */
+void key_revoke(struct region *region);
+
+/* Returns NULL, and explains why, unless the key allows this use of the whole range. */
+struct region *key_resolve(struct key_use use, uint32_t key, uint64_t addr, uint64_t length);
+
+static inline void *region_address(const struct region *region, uint64_t addr)
+{
+	return u64_to_ptr(region->host + (addr - region->iova));
+}
+
+/*
+ * Resolves `length` bytes from `offset` on in a scatter or gather list. Returns the number of
+ * pieces, at most `num_sge`, or -1.
+ */
+int key_resolve_list(struct key_use use, const struct uhca_sge *sge, uint32_t num_sge,
+		     uint32_t offset, uint32_t length, struct iovec *pieces);
+
+/* These return false, and explain why, if the request is not allowed. */
+bool window_bind(const struct qp *qp, const struct uhca_send_wqe *wqe);
+bool window_invalidate(const struct pd *pd, uint32_t qpn, uint32_t key);
+
+void window_unbind(struct region *window);
+
+#endif

@@ -1,0 +1,290 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include "device/transport/peer.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "device/identity.h"
+#include "device/link/local.h"
+#include "device/transport/direct.h"
+#include "device/transport/opcodes.h"
+#include "device/transport/payload.h"
+#include "device/transport/replies.h"
+#include "device/transport/requester.h"
+#include "device/transport/responder.h"
+#include "util/log.h"
+
+#define ROUTE_BUCKETS 1024
+
+/* Packets taken from one peer in a round. Few, so that the application keeps up with its queues. */
+#define BATCH 32
+
+/* What happens after so many polls in a row have found nothing at a peer. */
+#define IDLE_ANNOUNCE 4 /* no reply is coming to carry our ack */
+#define IDLE_READ_RECORDED_ACK 64 /* and at each multiple */
+#define IDLE_NUDGE_ONE_SIDED 512 /* its application has no reason to poll for these */
+#define IDLE_NUDGE 16384
+#define IDLE_COLD 4096 /* if nothing is pending */
+
+LIST_HEAD(peer_list, peer);
+
+static struct {
+	struct peer_list hot;
+	struct peer *next_cold;
+	enum attention attention;
+	struct peer_list all;
+	struct peer_list routes[ROUTE_BUCKETS];
+} peers;
+
+static struct peer_list *bucket_of(uint32_t route)
+{
+	return &peers.routes[(route_block(route) + route_lid(route) * 37U) % ROUTE_BUCKETS];
+}
+
+static struct peer *find_peer(uint32_t route)
+{
+	struct peer *peer;
+
+	LIST_FOREACH(peer, bucket_of(route), route_entry)
+		if (peer->link->route == route)
+			break;
+	return peer;
+}
+
+bool link_exists(uint32_t route)
+{
+	return find_peer(route);
+}
+
+static __attribute__((cold)) struct peer *connect_peer(uint32_t route)
+{
+	int saved_errno = errno;
+	int cancel_state;
+	int error;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	error = route_lid(route) == identity_lid() ? local_connect(route) : EHOSTUNREACH;
+	if (error)
+		uhca_explain("cannot reach QPs 0x%x to 0x%x at LID %u: %s",
+			     route_block(route) << BLOCK_SHIFT,
+			     ((route_block(route) + 1) << BLOCK_SHIFT) - 1, route_lid(route),
+			     strerror(error));
+	pthread_setcancelstate(cancel_state, NULL);
+	errno = saved_errno;
+	return find_peer(route);
+}
+
+struct peer *peer_for(uint32_t route)
+{
+	struct peer *peer = find_peer(route);
+
+	return likely(peer) ? peer : connect_peer(route);
+}
+
+struct peer *peer_next(struct peer *peer)
+{
+	return peer ? LIST_NEXT(peer, entry) : LIST_FIRST(&peers.all);
+}
+
+void peer_heat(struct peer *peer)
+{
+	peer->idle_polls = 0;
+	if (likely(peer->hot))
+		return;
+	peer->hot = true;
+	LIST_INSERT_HEAD(&peers.hot, peer, hot_entry);
+}
+
+static void cool(struct peer *peer)
+{
+	if (peer->hot)
+		LIST_REMOVE(peer, hot_entry);
+	peer->hot = false;
+}
+
+int link_established(struct link *link)
+{
+	/* Not calloc(): the tables are touched only as far as they are used. */
+	struct peer *peer = malloc(sizeof(*peer));
+
+	if (!peer) {
+		link->ops->destroy(link);
+		return ENOMEM;
+	}
+	memset(peer, 0, offsetof(struct peer, requests));
+	peer->link = link;
+	link->peer = peer;
+	TAILQ_INIT(&peer->blocked);
+	LIST_INSERT_HEAD(&peers.all, peer, entry);
+	/* In front of any link to an earlier holder of the block, whose death we have yet to see. */
+	LIST_INSERT_HEAD(bucket_of(link->route), peer, route_entry);
+	link->ops->set_attention(link, peers.attention);
+	peer_heat(peer);
+	return 0;
+}
+
+/* Takes a batch of packets and acknowledgements. True if there were any. */
+static inline bool receive(struct peer *peer, bool read_recorded_ack)
+{
+	struct link *link = peer->link;
+	uint16_t answered = peer->answered;
+	uint16_t ack = peer_unanswered(peer) ? link_call(peer_ack, link, read_recorded_ack) : answered;
+	struct packet packet;
+	int taken = 0;
+
+	for (;;) {
+		if (!link_call(peek, link, &packet)) {
+			requester_acknowledged(peer, ack);
+			break;
+		}
+		requester_acknowledged(peer, packet.ack);
+		if (packet.opcode >= PACKET_RESPONSE)
+			requester_answered(peer, &packet);
+		else if (!responder_serve(peer, &packet, taken))
+			break;
+		link_call(consume, link);
+		if (++taken == BATCH)
+			break;
+	}
+	return taken || peer->answered != answered;
+}
+
+static inline bool has_backlog(const struct peer *peer)
+{
+	return peer->replies || !TAILQ_EMPTY(&peer->blocked);
+}
+
+static inline bool serve(struct peer *peer, bool read_recorded_ack)
+{
+	bool worked = receive(peer, read_recorded_ack);
+
+	if (has_backlog(peer)) {
+		worked |= replies_send(peer);
+		worked |= requester_unblock(peer);
+	}
+	if (worked) {
+		link_call(announce, peer->link, false);
+		peer_heat(peer);
+	}
+	return worked;
+}
+
+static void note_idle_poll(struct peer *peer)
+{
+	uint32_t idle = ++peer->idle_polls;
+	bool waiting = peer_unanswered(peer) || has_backlog(peer);
+
+	if (idle == IDLE_ANNOUNCE) {
+		link_call(announce, peer->link, true);
+	} else if (idle >= IDLE_COLD && !waiting) {
+		cool(peer);
+	} else if (idle == IDLE_NUDGE && waiting) {
+		link_call(nudge, peer->link);
+	} else if (idle == IDLE_NUDGE_ONE_SIDED && peer_unanswered(peer) &&
+		   peer->requests[peer->answered % PACKET_WINDOW].traits & OP_ONE_SIDED) {
+		link_call(nudge, peer->link);
+		direct_prefer(peer);
+	}
+}
+
+bool peers_poll(void)
+{
+	struct peer *cold = peers.next_cold ? peers.next_cold : LIST_FIRST(&peers.all);
+	struct peer *peer, *next;
+	bool worked = false;
+
+	if (unlikely(!cold))
+		return false;
+	peers.next_cold = LIST_NEXT(cold, entry);
+	if (!cold->hot && link_call(peek, cold->link, &(struct packet){ 0 }))
+		peer_heat(cold);
+
+	for (peer = LIST_FIRST(&peers.hot); peer; peer = next) {
+		next = LIST_NEXT(peer, hot_entry);
+		if (serve(peer, peer->idle_polls % IDLE_READ_RECORDED_ACK == IDLE_READ_RECORDED_ACK - 1))
+			worked = true;
+		else
+			note_idle_poll(peer);
+	}
+	return worked;
+}
+
+static __attribute__((noinline)) bool serve_fully(struct peer *peer)
+{
+	bool worked = serve(peer, peers.attention != ATTENTION_SPINNING);
+
+	if (!worked || peers.attention != ATTENTION_SPINNING)
+		link_call(announce, peer->link, true);
+	return worked;
+}
+
+bool peers_serve(void)
+{
+	bool worked = false;
+	struct peer *peer;
+
+	LIST_FOREACH(peer, &peers.all, entry)
+		worked |= serve_fully(peer);
+	return worked;
+}
+
+void peers_set_attention(enum attention attention)
+{
+	struct peer *peer;
+
+	/* Only a sleeper's word is changed by its peers. */
+	if (attention == peers.attention && attention != ATTENTION_ASLEEP)
+		return;
+	peers.attention = attention;
+	LIST_FOREACH(peer, &peers.all, entry)
+		link_call(set_attention, peer->link, attention);
+	/* Pairs with the fence before a sender decides whether to wake us. */
+	atomic_thread_fence(memory_order_seq_cst);
+}
+
+enum attention peers_attention(void)
+{
+	return peers.attention;
+}
+
+static void destroy_peer(struct peer *peer)
+{
+	direct_revoke_all(peer);
+	if (peers.next_cold == peer)
+		peers.next_cold = NULL;
+	cool(peer);
+	LIST_REMOVE(peer, route_entry);
+	LIST_REMOVE(peer, entry);
+	peer->link->ops->destroy(peer->link);
+	free(peer);
+}
+
+void link_broken(struct link *link)
+{
+	struct peer *peer = link->peer;
+
+	/* A ring holds few batches. A peer that closed its socket but sends on gets no more. */
+	for (int round = 0; round < 2 * PACKET_WINDOW && serve_fully(peer); round++)
+		;
+	requester_peer_lost(peer);
+	destroy_peer(peer);
+}
+
+static int start(void)
+{
+	payload_under_valgrind = RUNNING_ON_VALGRIND;
+	return 0;
+}
+
+static void stop(void)
+{
+	struct peer *peer, *next;
+
+	for (peer = LIST_FIRST(&peers.all); peer; peer = next) {
+		next = LIST_NEXT(peer, entry);
+		destroy_peer(peer);
+	}
+}
+
+const struct device_part peers_part = { start, stop, &peers, sizeof(peers) };

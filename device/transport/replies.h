@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The responder's answers to a peer's reliable requests: exactly one for each, in their order. */
+#ifndef UHCA_DEVICE_TRANSPORT_REPLIES_H
+#define UHCA_DEVICE_TRANSPORT_REPLIES_H
+
+#include "device/transport/peer.h"
+
+/* Answers the next request with success. */
+static inline void reply_ack(struct peer *peer)
+{
+	peer->received++;
+	if (likely(!peer->replies)) {
+		peer->ack = peer->received;
+		link_call(record_ack, peer->link, peer->ack);
+	}
+}
+
+/* Answers the next request with a packet, at once if there is room. */
+void reply_with(struct peer *peer, struct reply reply);
+
+/* Sends the replies that waited for room. True if it sent any. */
+bool replies_send(struct peer *peer);
+
+#endif

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The receive side of a QP: checks each request of a peer, executes it, and answers it. */
+#ifndef UHCA_DEVICE_TRANSPORT_RESPONDER_H
+#define UHCA_DEVICE_TRANSPORT_RESPONDER_H
+
+#include "device/transport/peer.h"
+
+/*
+ * Serves the request that the link is showing. With `may_defer`, one that finds no receive posted
+ * is left there, and false returned: the application has completions to see, and will post more.
+ */
+bool responder_serve(struct peer *peer, const struct packet *packet, bool may_defer);
+
+/* Makes the next receive request the one that the QP holds. False if there is none. */
+bool responder_take_receive(struct qp *qp);
+
+/* Fails the QP for a request that it refused, with the event that goes with that NAK. */
+void responder_fail(struct qp *qp, enum nak nak);
+
+#endif

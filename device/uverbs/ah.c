@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* Address handles. */
+#include "device/identity.h"
+#include "device/uverbs/commands.h"
+
+#define MAX_SL 15
+
+int check_address(uint8_t port, uint8_t sl, bool global, uint8_t sgid_index)
+{
+	if (port != UHCA_PORT)
+		return uhca_refuse(EINVAL, "address: port_num is %u; the only port is %u", port,
+				   UHCA_PORT);
+	if (sl > MAX_SL)
+		return uhca_refuse(EINVAL, "address: sl is %u; the most is %u", sl, MAX_SL);
+	if (global && sgid_index >= UHCA_GIDS)
+		return uhca_refuse(EINVAL, "address: sgid_index is %u; the only GID is at 0",
+				   sgid_index);
+	return 0;
+}
+
+int cmd_create_ah(struct context *context, const struct uhca_command *command)
+{
+	const struct ib_uverbs_create_ah *request = command->core.request;
+	struct ib_uverbs_create_ah_resp *response = command->core.response;
+	struct uhca_create_resp *driver = command->driver.response;
+	const struct ib_uverbs_ah_attr *attr = &request->attr;
+	struct pd *pd = object_get(context, OBJECT_PD, request->pd_handle);
+	struct ah *ah;
+
+	if (!pd || check_address(attr->port_num, attr->sl, attr->is_global, attr->grh.sgid_index))
+		return EINVAL;
+	ah = object_create(context, OBJECT_AH, request->user_handle);
+	if (!ah)
+		return ENOMEM;
+	ah->attr = *attr;
+	ah->pd = pd;
+	pd->object.users++;
+	response->ah_handle = ah->object.handle;
+	driver->doorbell = ah->object.handle;
+	return 0;
+}
+
+void release_ah(struct object *object)
+{
+	container_of(object, struct ah, object)->pd->object.users--;
+}
+
+int cmd_destroy_ah(struct context *context, const struct uhca_command *command)
+{
+	const struct ib_uverbs_destroy_ah *request = command->core.request;
+
+	return destroy_by_handle(context, OBJECT_AH, request->ah_handle);
+}

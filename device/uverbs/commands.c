@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include "device/uverbs/commands.h"
+
+#include <string.h>
+
+#include "device/guard/guard.h"
+
+enum command_flags {
+	/* Succeeds in a forked child, whose exit handlers may tidy up what it inherited. */
+	DESTROYS = 1 << 0,
+	/* Called once for each event, so it makes no system call of its own. */
+	FREQUENT = 1 << 1,
+};
+
+struct command_info {
+	uint32_t op;
+	command_handler *handler;
+	size_t request, response, driver_request, driver_response;
+	enum command_flags flags;
+};
+
+#define CMD(name) IB_USER_VERBS_CMD_##name
+#define CORE(name) sizeof(struct ib_uverbs_##name)
+#define OURS(name) sizeof(struct uhca_##name)
+#define BOTH(name) CORE(name), CORE(name##_resp)
+
+/* clang-format off */
+static const struct command_info commands[] = {
+	{ CMD(REQ_NOTIFY_CQ), cmd_req_notify_cq, CORE(req_notify_cq), .flags = FREQUENT },
+	{ CMD(REG_MR), cmd_reg_mr, BOTH(reg_mr) },
+	{ CMD(DEREG_MR), cmd_dereg_mr, CORE(dereg_mr), .flags = DESTROYS | FREQUENT },
+	{ CMD(REREG_MR), cmd_rereg_mr, BOTH(rereg_mr) },
+	{ UHCA_CMD_REG_DM_MR, cmd_reg_dm_mr, OURS(reg_dm_mr), CORE(reg_mr_resp) },
+	{ UHCA_CMD_ADVISE_MR, cmd_advise_mr, OURS(advise_mr) },
+	{ CMD(CREATE_AH), cmd_create_ah, BOTH(create_ah), 0, OURS(create_resp), FREQUENT },
+	{ CMD(DESTROY_AH), cmd_destroy_ah, CORE(destroy_ah), .flags = DESTROYS | FREQUENT },
+	{ CMD(CREATE_QP), cmd_create_qp, BOTH(create_qp), OURS(create_qp), OURS(create_resp) },
+	{ CMD(MODIFY_QP), cmd_modify_qp, CORE(modify_qp), 0, 0, OURS(stop_qp_resp) },
+	{ CMD(QUERY_QP), cmd_query_qp, BOTH(query_qp) },
+	{ CMD(DESTROY_QP), cmd_destroy_qp, BOTH(destroy_qp), 0, OURS(stop_qp_resp), DESTROYS },
+	{ CMD(CREATE_XSRQ), cmd_create_srq, CORE(create_xsrq), CORE(create_srq_resp),
+	  OURS(ring_request), OURS(create_resp) },
+	{ CMD(MODIFY_SRQ), cmd_modify_srq, CORE(modify_srq), 0, OURS(ring_request) },
+	{ CMD(QUERY_SRQ), cmd_query_srq, BOTH(query_srq) },
+	{ CMD(DESTROY_SRQ), cmd_destroy_srq, BOTH(destroy_srq), .flags = DESTROYS },
+	{ UHCA_EX_COMMAND(CREATE_CQ), cmd_create_cq, BOTH(ex_create_cq), OURS(ring_request),
+	  OURS(create_resp) },
+	{ CMD(RESIZE_CQ), cmd_resize_cq, BOTH(resize_cq), OURS(ring_request) },
+	{ CMD(DESTROY_CQ), cmd_destroy_cq, BOTH(destroy_cq), .flags = DESTROYS },
+	{ UHCA_CMD_REJECT_CQE, cmd_reject_cqe, OURS(handle) },
+	{ CMD(ALLOC_MW), cmd_alloc_mw, BOTH(alloc_mw) },
+	{ CMD(DEALLOC_MW), cmd_dealloc_mw, CORE(dealloc_mw), .flags = DESTROYS },
+	{ UHCA_CMD_ALLOC_DM, cmd_alloc_dm, OURS(alloc_dm), OURS(alloc_dm_resp) },
+	{ UHCA_CMD_FREE_DM, cmd_free_dm, OURS(handle), .flags = DESTROYS },
+	{ CMD(ALLOC_PD), cmd_alloc_pd, BOTH(alloc_pd) },
+	{ CMD(DEALLOC_PD), cmd_dealloc_pd, CORE(dealloc_pd), .flags = DESTROYS },
+	{ CMD(GET_CONTEXT), cmd_get_context, BOTH(get_context) },
+	{ CMD(QUERY_PORT), cmd_query_port, BOTH(query_port) },
+	{ UHCA_EX_COMMAND(QUERY_DEVICE), cmd_query_device, BOTH(ex_query_device), 0,
+	  OURS(query_device_resp) },
+};
+/* clang-format on */
+
+static bool prepare_payload(const struct uhca_payload *payload, size_t request, size_t response)
+{
+	if (payload->request_size < request || payload->response_size < response)
+		return false;
+	if (payload->response_size)
+		memset(payload->response, 0, payload->response_size);
+	return true;
+}
+
+int run_command(struct context *context, const struct uhca_command *command)
+{
+	const struct command_info *info = commands;
+	int cancel_state;
+	int error;
+
+	while (info->op != command->op)
+		if (++info == commands + ARRAY_SIZE(commands))
+			return uhca_refuse(EOPNOTSUPP, "the device has no command 0x%x", command->op);
+	if (!prepare_payload(&command->core, info->request, info->response) ||
+	    !prepare_payload(&command->driver, info->driver_request, info->driver_response))
+		return uhca_refuse(EINVAL, "command 0x%x is too short", command->op);
+	if (context->inherited && info->flags & DESTROYS)
+		return 0;
+	if (context->inherited)
+		return uhca_refuse(EIO, "a forked child must open the device afresh");
+
+	if (!(info->flags & FREQUENT))
+		guard_install();
+	cancel_state = device_enter();
+	error = info->handler(context, command);
+	device_leave(cancel_state);
+	return error;
+}

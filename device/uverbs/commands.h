@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The handlers of commands, and what each type of object lets go of when it is destroyed. A handler
+ * runs under the device lock, with payloads of the right size and zeroed responses. It returns 0 or
+ * errno, and changes nothing if it refuses.
+ */
+#ifndef UHCA_DEVICE_UVERBS_COMMANDS_H
+#define UHCA_DEVICE_UVERBS_COMMANDS_H
+
+#include <errno.h>
+
+#include "device/uverbs/context.h"
+#include "kernel-abi/uhca-device.h"
+#include "util/log.h"
+
+typedef int command_handler(struct context *context, const struct uhca_command *command);
+typedef void object_releaser(struct object *object);
+
+/* Takes the device lock. */
+int run_command(struct context *context, const struct uhca_command *command);
+
+command_handler cmd_get_context, cmd_alloc_pd, cmd_dealloc_pd;
+command_handler cmd_query_device, cmd_query_port;
+command_handler cmd_reg_mr, cmd_rereg_mr, cmd_dereg_mr, cmd_reg_dm_mr, cmd_advise_mr;
+command_handler cmd_alloc_mw, cmd_dealloc_mw;
+command_handler cmd_alloc_dm, cmd_free_dm;
+command_handler cmd_create_ah, cmd_destroy_ah;
+command_handler cmd_create_cq, cmd_resize_cq, cmd_req_notify_cq, cmd_destroy_cq, cmd_reject_cqe;
+command_handler cmd_create_srq, cmd_modify_srq, cmd_query_srq, cmd_destroy_srq;
+command_handler cmd_create_qp, cmd_modify_qp, cmd_query_qp, cmd_destroy_qp;
+
+object_releaser release_region, release_dm, release_ah, release_cq, release_srq, release_qp;
+
+extern const struct device_part dm_part;
+
+/* 0, or EINVAL with the reason, for the address vector of an AH or a QP. */
+int check_address(uint8_t port, uint8_t sl, bool global, uint8_t sgid_index);
+
+#endif

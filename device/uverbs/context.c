@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include "device/uverbs/context.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "device/guard/guard.h"
+#include "device/uverbs/commands.h"
+#include "util/log.h"
+
+static const struct {
+	const char *name;
+	size_t size;
+	uint32_t limit;
+	void (*release)(struct object *object); /* optional */
+} types[OBJECT_TYPES] = {
+	[OBJECT_QP] = { "QP", sizeof(struct qp), UHCA_MAX_QP, release_qp },
+	[OBJECT_AH] = { "AH", sizeof(struct ah), UHCA_MAX_AH, release_ah },
+	[OBJECT_MW] = { "MW", sizeof(struct region), UHCA_MAX_MW, release_region },
+	[OBJECT_MR] = { "MR", sizeof(struct region), UHCA_MAX_MR, release_region },
+	[OBJECT_DM] = { "DM", sizeof(struct dm), UHCA_MAX_DM, release_dm },
+	[OBJECT_SRQ] = { "SRQ", sizeof(struct srq), UHCA_MAX_SRQ, release_srq },
+	[OBJECT_CQ] = { "CQ", sizeof(struct cq), UHCA_MAX_CQ, release_cq },
+	[OBJECT_PD] = { "PD", sizeof(struct pd), UHCA_MAX_PD },
+};
+
+static struct {
+	LIST_HEAD(, context) all;
+	struct idmap objects;
+	uint32_t counts[OBJECT_TYPES];
+} contexts;
+
+const struct device_part contexts_part = { NULL, NULL, &contexts, sizeof(contexts) };
+
+void *object_create(struct context *context, enum object_type type, uint64_t user_handle)
+{
+	struct object *object;
+
+	if (contexts.counts[type] == types[type].limit)
+		return uhca_refuse(NULL, "%s: a process can have %u", types[type].name,
+				   types[type].limit);
+	object = calloc(1, types[type].size);
+	if (!object || idmap_add(&contexts.objects, object, &object->handle)) {
+		free(object);
+		return uhca_refuse(NULL, "%s: out of memory", types[type].name);
+	}
+	object->context = context;
+	object->type = type;
+	object->user_handle = user_handle;
+	contexts.counts[type]++;
+	return object;
+}
+
+uint32_t object_free(struct object *object)
+{
+	uint32_t read = object->async_events;
+
+	if (read)
+		read -= event_file_withdraw(&object->context->async, object->user_handle);
+	contexts.counts[object->type]--;
+	idmap_remove(&contexts.objects, object->handle);
+	free(object);
+	return read;
+}
+
+uint32_t object_destroy(struct object *object)
+{
+	if (types[object->type].release)
+		types[object->type].release(object);
+	return object_free(object);
+}
+
+void *object_find(const struct context *context, enum object_type type, uint32_t handle)
+{
+	struct object *object = idmap_get(&contexts.objects, handle);
+
+	return object && object->type == type && object->context == context ? object : NULL;
+}
+
+void *object_get(const struct context *context, enum object_type type, uint32_t handle)
+{
+	struct object *object = object_find(context, type, handle);
+
+	if (!object)
+		uhca_explain("this context has no %s with handle %u", types[type].name, handle);
+	return object;
+}
+
+int object_get_unused(const struct context *context, enum object_type type, uint32_t handle,
+		      struct object **object)
+{
+	*object = object_get(context, type, handle);
+	if (!*object)
+		return EINVAL;
+	if ((*object)->users)
+		return uhca_refuse(EBUSY, "%s %u: %u objects still use it; destroy those first",
+				   types[type].name, handle, (*object)->users);
+	return 0;
+}
+
+int destroy_by_handle(const struct context *context, enum object_type type, uint32_t handle)
+{
+	struct object *object;
+	int error = object_get_unused(context, type, handle, &object);
+
+	if (!error)
+		object_destroy(object);
+	return error;
+}
+
+void raise_async_event(struct object *object, enum ibv_event_type type)
+{
+	event_t event = { .element = object->user_handle, .event_type = type };
+
+	object->async_events += event_file_post(&object->context->async, event);
+}
+
+int context_open(struct context **context)
+{
+	int cancel_state;
+	int error;
+
+	*context = calloc(1, sizeof(**context));
+	if (!*context)
+		return ENOMEM;
+	error = device_get();
+	if (error) {
+		free(*context);
+		return error;
+	}
+	cancel_state = device_enter();
+	LIST_INSERT_HEAD(&contexts.all, *context, entry);
+	device_leave(cancel_state);
+	guard_install();
+	return 0;
+}
+
+void context_close(struct context *context)
+{
+	struct object *object;
+	int cancel_state;
+
+	if (context->inherited)
+		return;
+	cancel_state = device_enter();
+	event_file_close(&context->async);
+	for (enum object_type type = 0; type < OBJECT_TYPES; type++) {
+		if (!contexts.counts[type])
+			continue;
+		idmap_foreach(&contexts.objects, handle, object)
+			if (object->type == type && object->context == context)
+				object_destroy(object);
+	}
+	LIST_REMOVE(context, entry);
+	device_leave(cancel_state);
+	free(context);
+	device_put();
+}
+
+void contexts_disown(void)
+{
+	struct context *context;
+
+	LIST_FOREACH(context, &contexts.all, entry)
+		context->inherited = true;
+}
+
+int cmd_get_context(struct context *context, const struct uhca_command *command)
+{
+	struct ib_uverbs_get_context_resp *response = command->core.response;
+	int error;
+
+	if (context->async.writer.id)
+		return EINVAL;
+	error = event_file_open(&context->async, sizeof(event_t), NULL);
+	response->async_fd = context->async.reader;
+	response->num_comp_vectors = 1;
+	return error;
+}
+
+int cmd_alloc_pd(struct context *context, const struct uhca_command *command)
+{
+	struct ib_uverbs_alloc_pd_resp *response = command->core.response;
+	struct pd *pd = object_create(context, OBJECT_PD, 0);
+
+	if (!pd)
+		return ENOMEM;
+	response->pd_handle = pd->object.handle;
+	return 0;
+}
+
+int cmd_dealloc_pd(struct context *context, const struct uhca_command *command)
+{
+	const struct ib_uverbs_dealloc_pd *request = command->core.request;
+
+	return destroy_by_handle(context, OBJECT_PD, request->pd_handle);
+}

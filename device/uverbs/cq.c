@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* Completion queues. */
+#include "device/counters.h"
+#include "device/service.h"
+#include "device/uverbs/channel.h"
+#include "device/uverbs/commands.h"
+#include "device/uverbs/ring.h"
+
+static int check_size(uint32_t entries)
+{
+	if (entries && entries <= UHCA_MAX_CQE)
+		return 0;
+	return uhca_refuse(EINVAL, "CQ: asked for %u entries; it can have 1 to %u", entries,
+			   UHCA_MAX_CQE);
+}
+
+int cmd_create_cq(struct context *context, const struct uhca_command *command)
+{
+	const struct ib_uverbs_ex_create_cq *request = command->core.request;
+	struct ib_uverbs_ex_create_cq_resp *response = command->core.response;
+	const struct uhca_ring_request *driver = command->driver.request;
+	struct uhca_create_resp *created = command->driver.response;
+	struct uhca_ring *ring = u64_to_ptr(driver->ring);
+	struct cq *cq;
+
+	if (request->flags & ~UHCA_CQ_TIMESTAMPS)
+		return uhca_refuse(EOPNOTSUPP, "CQ: flags 0x%x are not supported", request->flags);
+	if (request->comp_vector)
+		return uhca_refuse(EINVAL, "CQ: comp_vector is %u; the only one is 0",
+				   request->comp_vector);
+	if (check_size(request->cqe) || !ring_fits(ring, request->cqe, sizeof(struct uhca_cqe)))
+		return EINVAL;
+	cq = object_create(context, OBJECT_CQ, request->user_handle);
+	if (!cq)
+		return ENOMEM;
+	if (request->comp_channel >= 0 && channel_attach(cq, request->comp_channel)) {
+		object_free(&cq->object);
+		return EBADF;
+	}
+	cq->ring = ring;
+	cq->size = request->cqe;
+	cq->timestamps = request->flags & UHCA_CQ_TIMESTAMPS;
+	response->base.cq_handle = cq->object.handle;
+	response->base.cqe = cq->size;
+	response->response_length = sizeof(*response);
+	created->doorbell = (uintptr_t)cq;
+	return 0;
+}
+
+int cmd_resize_cq(struct context *context, const struct uhca_command *command)
+{
+	const struct ib_uverbs_resize_cq *request = command->core.request;
+	struct ib_uverbs_resize_cq_resp *response = command->core.response;
+	const struct uhca_ring_request *driver = command->driver.request;
+	struct cq *cq = object_get(context, OBJECT_CQ, request->cq_handle);
+
+	if (!cq || check_size(request->cqe) ||
+	    ring_move(&cq->ring, u64_to_ptr(driver->ring), request->cqe))
+		return EINVAL;
+	response->cqe = cq->size = request->cqe;
+	return 0;
+}
+
+int cmd_req_notify_cq(struct context *context, const struct uhca_command *command)
+{
+	const struct ib_uverbs_req_notify_cq *request = command->core.request;
+	struct cq *cq = object_get(context, OBJECT_CQ, request->cq_handle);
+
+	if (!cq)
+		return EINVAL;
+	if (cq->notify != NOTIFY_ALL)
+		cq->notify = request->solicited_only ? NOTIFY_SOLICITED : NOTIFY_ALL;
+	if (cq->channel)
+		service_expect_sleep();
+	return 0;
+}
+
+int cmd_reject_cqe(struct context *context, const struct uhca_command *command)
+{
+	const struct uhca_handle *request = command->core.request;
+	struct cq *cq = object_get(context, OBJECT_CQ, request->handle);
+
+	if (!cq)
+		return EINVAL;
+	count(COUNT_REJECTED_COMPLETIONS, 1);
+	raise_async_event(&cq->object, IBV_EVENT_CQ_ERR);
+	return 0;
+}
+
+void release_cq(struct object *object)
+{
+	struct cq *cq = container_of(object, struct cq, object);
+
+	timer_stop(&cq->failure);
+	channel_detach(cq);
+}
+
+int cmd_destroy_cq(struct context *context, const struct uhca_command *command)
+{
+	const struct ib_uverbs_destroy_cq *request = command->core.request;
+	struct ib_uverbs_destroy_cq_resp *response = command->core.response;
+	struct object *object;
+	int error = object_get_unused(context, OBJECT_CQ, request->cq_handle, &object);
+
+	if (error)
+		return error;
+	response->comp_events_reported = channel_detach(container_of(object, struct cq, object));
+	response->async_events_reported = object_destroy(object);
+	return 0;
+}

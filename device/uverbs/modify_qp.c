@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* The state machine of a QP, and the attributes that go with each transition. */
+#include <string.h>
+
+#include "device/identity.h"
+#include "device/transport/complete.h"
+#include "device/transport/direct.h"
+#include "device/transport/requester.h"
+#include "device/uverbs/commands.h"
+
+#define KEYS (IBV_QP_PKEY_INDEX | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS)
+#define PATH (IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)
+#define ALTERNATE (IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE)
+#define RELIABLE_SEND (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)
+#define RELIABLE_RECEIVE (IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
+#define WHILE_SENDING \
+	(IBV_QP_CUR_STATE | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS | ALTERNATE | IBV_QP_MIN_RNR_TIMER)
+#define ANY_TYPE \
+	(IBV_QP_CUR_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_SQ_PSN)
+#define CONNECTED (ANY_TYPE | IBV_QP_ACCESS_FLAGS | PATH | ALTERNATE)
+
+/* A transition needs and takes only those of its attributes that the QP's type has. */
+static const uint32_t attributes_of_type[] = {
+	[IBV_QPT_RC] = CONNECTED | RELIABLE_SEND | RELIABLE_RECEIVE,
+	[IBV_QPT_UC] = CONNECTED,
+	[IBV_QPT_UD] = ANY_TYPE | IBV_QP_QKEY,
+};
+
+struct transition {
+	bool allowed;
+	uint32_t required;
+	uint32_t optional;
+};
+
+#define TO_RESET_OR_ERR [IBV_QPS_RESET] = { true }, [IBV_QPS_ERR] = { true }
+
+/* clang-format off */
+static const struct transition transitions[IBV_QPS_UNKNOWN][IBV_QPS_UNKNOWN] = {
+	[IBV_QPS_RESET] = {
+		[IBV_QPS_RESET] = { true },
+		[IBV_QPS_INIT] = { true, KEYS | IBV_QP_PORT },
+	},
+	[IBV_QPS_INIT] = {
+		TO_RESET_OR_ERR,
+		[IBV_QPS_INIT] = { true, 0, KEYS | IBV_QP_PORT },
+		[IBV_QPS_RTR] = { true, PATH | RELIABLE_RECEIVE, KEYS | IBV_QP_ALT_PATH },
+	},
+	[IBV_QPS_RTR] = {
+		TO_RESET_OR_ERR,
+		[IBV_QPS_RTS] = { true, IBV_QP_SQ_PSN | RELIABLE_SEND, WHILE_SENDING },
+	},
+	[IBV_QPS_RTS] = {
+		TO_RESET_OR_ERR,
+		[IBV_QPS_RTS] = { true, 0, WHILE_SENDING },
+		[IBV_QPS_SQD] = { true, 0, IBV_QP_EN_SQD_ASYNC_NOTIFY },
+	},
+	[IBV_QPS_SQD] = {
+		TO_RESET_OR_ERR,
+		[IBV_QPS_RTS] = { true, 0, WHILE_SENDING },
+		[IBV_QPS_SQD] = { true, 0, KEYS | IBV_QP_PORT | IBV_QP_AV | ALTERNATE |
+					   RELIABLE_SEND | RELIABLE_RECEIVE },
+	},
+	[IBV_QPS_SQE] = {
+		TO_RESET_OR_ERR,
+		[IBV_QPS_RTS] = { true, 0, IBV_QP_CUR_STATE | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS },
+	},
+	[IBV_QPS_ERR] = { TO_RESET_OR_ERR },
+};
+/* clang-format on */
+
+static const char *const state_names[IBV_QPS_UNKNOWN] = { "RESET", "INIT", "RTR", "RTS",
+							  "SQD",   "SQE",  "ERR" };
+
+struct attribute {
+	uint32_t flag;
+	const char *name;
+	/* Of a number that is kept as it is given. The size of any other is 0. */
+	size_t size, in_request, in_qp;
+	uint32_t least, most;
+};
+
+#define OTHER(flag) { flag, #flag }
+#define NUMBER(flag, member, least, most)                                  \
+	{ flag,                                                            \
+	  #flag,                                                           \
+	  sizeof(((struct ib_uverbs_modify_qp *)NULL)->member),            \
+	  offsetof(struct ib_uverbs_modify_qp, member),                    \
+	  offsetof(struct ib_uverbs_query_qp_resp, member),                \
+	  least,                                                           \
+	  most }
+
+static const struct attribute attributes[] = {
+	NUMBER(IBV_QP_ACCESS_FLAGS, qp_access_flags, 0, UINT32_MAX),
+	NUMBER(IBV_QP_PKEY_INDEX, pkey_index, 0, UHCA_PKEYS - 1),
+	NUMBER(IBV_QP_PORT, port_num, UHCA_PORT, UHCA_PORT),
+	NUMBER(IBV_QP_QKEY, qkey, 0, UINT32_MAX),
+	NUMBER(IBV_QP_PATH_MTU, path_mtu, IBV_MTU_256, IBV_MTU_4096),
+	NUMBER(IBV_QP_TIMEOUT, timeout, 0, 31),
+	NUMBER(IBV_QP_RETRY_CNT, retry_cnt, 0, 7),
+	NUMBER(IBV_QP_RNR_RETRY, rnr_retry, 0, 7),
+	NUMBER(IBV_QP_MAX_QP_RD_ATOMIC, max_rd_atomic, 0, UHCA_MAX_RD_ATOMIC),
+	NUMBER(IBV_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic, 0, UHCA_MAX_RD_ATOMIC),
+	NUMBER(IBV_QP_MIN_RNR_TIMER, min_rnr_timer, 0, 31),
+	NUMBER(IBV_QP_PATH_MIG_STATE, path_mig_state, IBV_MIG_MIGRATED, IBV_MIG_MIGRATED),
+	NUMBER(IBV_QP_DEST_QPN, dest_qp_num, 0, IDMAP_IDS - 1),
+	OTHER(IBV_QP_CUR_STATE),
+	OTHER(IBV_QP_EN_SQD_ASYNC_NOTIFY),
+	OTHER(IBV_QP_AV),
+	OTHER(IBV_QP_RQ_PSN),
+	OTHER(IBV_QP_SQ_PSN),
+	OTHER(IBV_QP_ALT_PATH),
+	OTHER(IBV_QP_CAP),
+};
+
+static const char *name_of_first(uint32_t mask)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(attributes); i++)
+		if (mask & attributes[i].flag)
+			return attributes[i].name;
+	return "an unknown attribute";
+}
+
+static uint32_t value_of(const struct attribute *attribute, const struct ib_uverbs_modify_qp *request)
+{
+	const void *value = (const char *)request + attribute->in_request;
+
+	if (attribute->size == sizeof(uint32_t))
+		return *(const uint32_t *)value;
+	return attribute->size == sizeof(uint16_t) ? *(const uint16_t *)value : *(const uint8_t *)value;
+}
+
+static int check_transition(const struct qp *qp, uint32_t mask, uint8_t to)
+{
+	uint32_t known = attributes_of_type[qp->type];
+	uint8_t from = qp->attr.qp_state;
+	struct transition transition;
+	uint32_t missing, extra;
+
+	if (to >= IBV_QPS_UNKNOWN)
+		return uhca_refuse(EINVAL, "QP 0x%x: there is no state %u", qp->qpn, to);
+	transition = transitions[from][to];
+	if (!transition.allowed)
+		return uhca_refuse(EINVAL, "QP 0x%x: cannot go from %s to %s", qp->qpn,
+				   state_names[from], state_names[to]);
+	missing = transition.required & known & ~mask;
+	extra = mask & ~(IBV_QP_STATE | ((transition.required | transition.optional) & known));
+	if (missing || extra)
+		return uhca_refuse(EINVAL, "QP 0x%x: going from %s to %s %s %s", qp->qpn,
+				   state_names[from], state_names[to],
+				   missing ? "needs" : "does not take",
+				   name_of_first(missing ? missing : extra));
+	if (mask & IBV_QP_ALT_PATH)
+		return uhca_refuse(EOPNOTSUPP, "QP 0x%x: there are no alternate paths", qp->qpn);
+	if (to == IBV_QPS_SQD && requester_is_draining(qp))
+		return uhca_refuse(EINVAL, "QP 0x%x: its send queue is still draining", qp->qpn);
+	return 0;
+}
+
+static int check_values(const struct qp *qp, const struct ib_uverbs_modify_qp *request)
+{
+	const struct ib_uverbs_qp_dest *dest = &request->dest;
+
+	for (const struct attribute *a = attributes; a < attributes + ARRAY_SIZE(attributes); a++)
+		if (request->attr_mask & a->flag && a->size &&
+		    (value_of(a, request) < a->least || value_of(a, request) > a->most))
+			return uhca_refuse(EINVAL, "QP 0x%x: %s is %u; it can be %u to %u", qp->qpn,
+					   a->name, value_of(a, request), a->least, a->most);
+	if (request->attr_mask & IBV_QP_CUR_STATE && request->cur_qp_state != qp->attr.qp_state)
+		return uhca_refuse(EINVAL, "QP 0x%x: it is in %s, not in cur_qp_state %u", qp->qpn,
+				   state_names[qp->attr.qp_state], request->cur_qp_state);
+	if (request->attr_mask & IBV_QP_AV)
+		return check_address(dest->port_num, dest->sl, dest->is_global, dest->sgid_index);
+	return 0;
+}
+
+static void set_attributes(struct qp *qp, const struct ib_uverbs_modify_qp *request)
+{
+	uint32_t mask = request->attr_mask;
+
+	if (mask & (IBV_QP_ACCESS_FLAGS | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_AV))
+		direct_revoke_qp(qp);
+	for (const struct attribute *a = attributes; a < attributes + ARRAY_SIZE(attributes); a++)
+		if (mask & a->flag)
+			memcpy((char *)&qp->attr + a->in_qp, (const char *)request + a->in_request,
+			       a->size);
+	if (mask & IBV_QP_AV) {
+		qp->attr.dest = request->dest;
+		requester_halt(qp);
+		qp->requester.peer = NULL;
+		qp->requester.established = false;
+	}
+	if (mask & IBV_QP_RQ_PSN)
+		qp->responder.psn = request->rq_psn & PSN_MASK;
+	if (mask & IBV_QP_SQ_PSN)
+		qp->requester.psn = request->sq_psn & PSN_MASK;
+}
+
+static void reset(struct qp *qp, struct uhca_stop_qp_resp *response)
+{
+	qp_discard_work(qp, response);
+	qp->attr.dest = (struct ib_uverbs_qp_dest){ 0 };
+	for (const struct attribute *a = attributes; a < attributes + ARRAY_SIZE(attributes); a++)
+		memset((char *)&qp->attr + a->in_qp, 0, a->size);
+}
+
+int cmd_modify_qp(struct context *context, const struct uhca_command *command)
+{
+	const struct ib_uverbs_modify_qp *request = command->core.request;
+	struct qp *qp = object_get(context, OBJECT_QP, request->qp_handle);
+	uint32_t mask = request->attr_mask;
+	uint8_t to;
+	int error;
+
+	if (!qp)
+		return EINVAL;
+	to = mask & IBV_QP_STATE ? request->qp_state : qp->attr.qp_state;
+	error = check_transition(qp, mask, to);
+	if (!error)
+		error = check_values(qp, request);
+	if (error)
+		return error;
+
+	set_attributes(qp, request);
+	if (to == IBV_QPS_ERR) {
+		qp_fail(qp);
+		return 0;
+	}
+	if (to == IBV_QPS_RESET)
+		reset(qp, command->driver.response);
+	if (to == IBV_QPS_SQD && qp->attr.qp_state == IBV_QPS_RTS) {
+		requester_drain(qp);
+		qp->notify_drained = mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && request->en_sqd_async_notify;
+	}
+	qp_set_state(qp, to);
+	requester_check_drained(qp);
+	requester_run(qp);
+	return 0;
+}

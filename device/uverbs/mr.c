@@ -1,0 +1,287 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* Memory regions and windows. Nothing is pinned: a region follows its address. */
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "device/transport/keys.h"
+#include "device/uverbs/commands.h"
+
+#define ACCESS_WRITES (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND)
+#define ACCESS_KNOWN                                                                  \
+	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |  \
+	 IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED |      \
+	 IBV_ACCESS_ON_DEMAND | IBV_ACCESS_HUGETLB | IB_UVERBS_ACCESS_OPTIONAL_RANGE)
+
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
+
+/* What a registration asks for. */
+struct mapping {
+	uint64_t host;
+	uint64_t iova;
+	uint64_t length;
+	uint32_t access;
+};
+
+static int advise_pages(uint64_t address, uint64_t length, int advice)
+{
+	uint64_t start = address & -(uint64_t)sysconf(_SC_PAGESIZE);
+
+	return madvise(u64_to_ptr(start), address + length - start, advice) ? errno : 0;
+}
+
+/*
+ * Faults the pages in as pinning would, and so fails where pinning would. That can take long, and
+ * may wait for a thread of the application, so it drops the device lock: call it before looking up
+ * any object.
+ */
+static int populate(uint64_t address, uint64_t length, bool write)
+{
+	int error;
+
+	device_unlock();
+	error = advise_pages(address, length, write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
+	device_lock();
+	if (error)
+		return uhca_refuse(EFAULT, "MR: the %" PRIu64 " bytes at 0x%" PRIx64 " are not all %s",
+				   length, address, write ? "mapped and writable" : "mapped and readable");
+	return 0;
+}
+
+static int check_access(uint32_t access)
+{
+	if (access & ~ACCESS_KNOWN)
+		return uhca_refuse(EINVAL, "MR: unknown access flags 0x%x", access & ~ACCESS_KNOWN);
+	if (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC) &&
+	    !(access & IBV_ACCESS_LOCAL_WRITE))
+		return uhca_refuse(EINVAL, "MR: remote writes and atomics need IBV_ACCESS_LOCAL_WRITE");
+	return 0;
+}
+
+/* Like populate(), it may drop the device lock. */
+static int check_mapping(struct mapping *mapping)
+{
+	bool on_demand = mapping->access & IBV_ACCESS_ON_DEMAND;
+	int error = check_access(mapping->access);
+
+	if (error)
+		return error;
+	if (mapping->access & IBV_ACCESS_ZERO_BASED)
+		mapping->iova = 0;
+	else if ((mapping->host ^ mapping->iova) % sysconf(_SC_PAGESIZE))
+		return uhca_refuse(EINVAL, "MR: the address and the iova differ within a page");
+	if (!mapping->length || mapping->length > UINT64_MAX - MAX(mapping->host, mapping->iova))
+		return uhca_refuse(EINVAL, "MR: %" PRIu64 " bytes at 0x%" PRIx64 " are no range",
+				   mapping->length, mapping->host);
+	if (on_demand)
+		return 0;
+	return populate(mapping->host, mapping->length, mapping->access & ACCESS_WRITES);
+}
+
+/* In releases since 35. */
+int ibv_fork_status(void) __asm__("ibv_is_fork_initialized") __attribute__((weak));
+
+static void map_region(struct region *region, const struct mapping *mapping)
+{
+	region->host = mapping->host;
+	region->iova = mapping->iova;
+	region->length = mapping->length;
+	region->access = mapping->access | ACCESS_LOCAL;
+	/* ibv_fork_init() keeps these pages from children, to protect a pinning that we do not do. */
+	if (!region->backing && !(mapping->access & IBV_ACCESS_ON_DEMAND) &&
+	    (!ibv_fork_status || ibv_fork_status() == 1))
+		advise_pages(mapping->host, mapping->length, MADV_DOFORK);
+}
+
+static int create_region(struct context *context, enum object_type type, uint32_t pd_handle,
+			 struct region **region)
+{
+	struct pd *pd = object_get(context, OBJECT_PD, pd_handle);
+
+	if (!pd)
+		return EINVAL;
+	*region = object_create(context, type, 0);
+	if (!*region)
+		return ENOMEM;
+	if (key_create(*region)) {
+		object_free(&(*region)->object);
+		return ENOMEM;
+	}
+	(*region)->pd = pd;
+	pd->object.users++;
+	return 0;
+}
+
+void release_region(struct object *object)
+{
+	struct region *region = container_of(object, struct region, object);
+
+	key_destroy(region);
+	if (region->backing)
+		region->backing->users--;
+	region->pd->object.users--;
+}
+
+static int register_mapping(struct context *context, uint32_t pd_handle, struct object *backing,
+			    const struct mapping *mapping, struct ib_uverbs_reg_mr_resp *response)
+{
+	struct region *mr;
+	int error = create_region(context, OBJECT_MR, pd_handle, &mr);
+
+	if (error)
+		return error;
+	mr->backing = backing;
+	if (backing)
+		backing->users++;
+	map_region(mr, mapping);
+	response->mr_handle = mr->object.handle;
+	response->lkey = response->rkey = mr->key;
+	return 0;
+}
+
+int cmd_reg_mr(struct context *context, const struct uhca_command *command)
+{
+	const struct ib_uverbs_reg_mr *request = command->core.request;
+	struct mapping mapping = { request->start, request->hca_va, request->length,
+				   request->access_flags };
+	int error = check_mapping(&mapping);
+
+	if (error)
+		return error;
+	return register_mapping(context, request->pd_handle, NULL, &mapping, command->core.response);
+}
+
+int cmd_reg_dm_mr(struct context *context, const struct uhca_command *command)
+{
+	const struct uhca_reg_dm_mr *request = command->core.request;
+	struct dm *dm = object_get(context, OBJECT_DM, request->dm_handle);
+	struct mapping mapping = { .length = request->length, .access = request->access_flags };
+
+	if (!dm || check_access(mapping.access))
+		return EINVAL;
+	if (!(mapping.access & IBV_ACCESS_ZERO_BASED) || mapping.access & IBV_ACCESS_ON_DEMAND)
+		return uhca_refuse(EINVAL, "MR: device memory is zero-based, and not on demand");
+	if (!mapping.length || !range_contains(0, dm->length, request->offset, mapping.length))
+		return uhca_refuse(EINVAL,
+				   "MR: the device memory has %" PRIu64 " bytes, not %" PRIu64
+				   " from %" PRIu64,
+				   dm->length, mapping.length, request->offset);
+	mapping.host = (uintptr_t)dm->memory + request->offset;
+	return register_mapping(context, request->pd_handle, &dm->object, &mapping,
+				command->core.response);
+}
+
+static int get_changeable_mr(struct context *context, uint32_t handle, struct region **mr)
+{
+	struct object *object;
+	int error = object_get_unused(context, OBJECT_MR, handle, &object);
+
+	if (error)
+		return error;
+	*mr = container_of(object, struct region, object);
+	return (*mr)->backing ? uhca_refuse(EINVAL, "MR: device memory cannot be re-registered") : 0;
+}
+
+int cmd_rereg_mr(struct context *context, const struct uhca_command *command)
+{
+	const struct ib_uverbs_rereg_mr *request = command->core.request;
+	struct ib_uverbs_rereg_mr_resp *response = command->core.response;
+	struct mapping mapping;
+	struct region *mr;
+	struct pd *pd;
+	int error;
+
+	if (!request->flags || request->flags & ~IBV_REREG_MR_FLAGS_SUPPORTED)
+		return uhca_refuse(EINVAL, "MR: cannot re-register with flags 0x%x", request->flags);
+	error = get_changeable_mr(context, request->mr_handle, &mr);
+	if (error)
+		return error;
+	mapping = (struct mapping){ mr->host, mr->iova, mr->length, mr->access & ~ACCESS_LOCAL };
+	if (request->flags & IBV_REREG_MR_CHANGE_TRANSLATION)
+		mapping = (struct mapping){ request->start, request->hca_va, request->length,
+					    mapping.access };
+	if (request->flags & IBV_REREG_MR_CHANGE_ACCESS)
+		mapping.access = request->access_flags;
+	error = check_mapping(&mapping);
+	if (!error)
+		error = get_changeable_mr(context, request->mr_handle, &mr);
+	if (error)
+		return error;
+	pd = request->flags & IBV_REREG_MR_CHANGE_PD
+		     ? object_get(context, OBJECT_PD, request->pd_handle)
+		     : mr->pd;
+	if (!pd)
+		return EINVAL;
+
+	key_revoke(mr);
+	mr->pd->object.users--;
+	mr->pd = pd;
+	pd->object.users++;
+	map_region(mr, &mapping);
+	response->lkey = response->rkey = mr->key;
+	return 0;
+}
+
+int cmd_dereg_mr(struct context *context, const struct uhca_command *command)
+{
+	const struct ib_uverbs_dereg_mr *request = command->core.request;
+
+	return destroy_by_handle(context, OBJECT_MR, request->mr_handle);
+}
+
+int cmd_advise_mr(struct context *context, const struct uhca_command *command)
+{
+	const struct uhca_advise_mr *request = command->core.request;
+	const struct uhca_sge *sge = u64_to_ptr(request->sg_list);
+	bool write = request->advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE;
+	struct key_use use = { object_get(context, OBJECT_PD, request->pd_handle), 0,
+			       ACCESS_LOCAL | IBV_ACCESS_ON_DEMAND };
+
+	if (request->advice > IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
+		return uhca_refuse(EOPNOTSUPP, "MR: unknown advice %u", request->advice);
+	if (!use.pd || !request->num_sge || request->flags & ~IBV_ADVISE_MR_FLAG_FLUSH)
+		return uhca_refuse(EINVAL, "MR: advice needs a PD, a range and known flags");
+	if (write)
+		use.access |= IBV_ACCESS_LOCAL_WRITE;
+
+	for (uint32_t i = 0; i < request->num_sge; i++) {
+		const struct region *mr = key_resolve(use, sge[i].lkey, sge[i].addr, sge[i].length);
+
+		if (!mr)
+			return EFAULT;
+		/* Without the flag, advice is an attempt whose failure nobody hears of. */
+		if (request->advice != IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT &&
+		    populate((uintptr_t)region_address(mr, sge[i].addr), sge[i].length, write) &&
+		    request->flags & IBV_ADVISE_MR_FLAG_FLUSH)
+			return EFAULT;
+	}
+	return 0;
+}
+
+int cmd_alloc_mw(struct context *context, const struct uhca_command *command)
+{
+	const struct ib_uverbs_alloc_mw *request = command->core.request;
+	struct ib_uverbs_alloc_mw_resp *response = command->core.response;
+	struct region *window;
+	int error;
+
+	if (request->mw_type != IBV_MW_TYPE_1 && request->mw_type != IBV_MW_TYPE_2)
+		return uhca_refuse(EINVAL, "MW: the type is 1 or 2, not %u", request->mw_type);
+	error = create_region(context, OBJECT_MW, request->pd_handle, &window);
+	if (error)
+		return error;
+	window->window_type = request->mw_type;
+	response->mw_handle = window->object.handle;
+	response->rkey = window->key;
+	return 0;
+}
+
+int cmd_dealloc_mw(struct context *context, const struct uhca_command *command)
+{
+	const struct ib_uverbs_dealloc_mw *request = command->core.request;
+
+	return destroy_by_handle(context, OBJECT_MW, request->mw_handle);
+}

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* Queue pairs: their creation and end. modify_qp.c has the states between. */
+#include "device/transport/complete.h"
+#include "device/transport/requester.h"
+#include "device/uverbs/commands.h"
+#include "device/uverbs/numbers.h"
+#include "device/uverbs/ring.h"
+
+static int check_queues(const struct ib_uverbs_create_qp *request, const struct qp *draft)
+{
+	size_t send_data =
+		MAX(request->max_send_sge * sizeof(struct uhca_sge), request->max_inline_data);
+
+	if (MAX(request->max_send_wr, request->max_recv_wr) > UHCA_MAX_QP_WR ||
+	    MAX(request->max_send_sge, request->max_recv_sge) > UHCA_MAX_SGE ||
+	    request->max_inline_data > UHCA_MAX_INLINE)
+		return uhca_refuse(EINVAL, "QP: a queue can have %u requests of %u SGEs or %u bytes inline",
+				   UHCA_MAX_QP_WR, UHCA_MAX_SGE, UHCA_MAX_INLINE);
+	if (!ring_fits(draft->requester.ring, request->max_send_wr,
+		       sizeof(struct uhca_send_wqe) + send_data))
+		return EINVAL;
+	if (!draft->srq && !ring_fits(draft->responder.ring, request->max_recv_wr,
+				      recv_wqe_size(request->max_recv_sge)))
+		return EINVAL;
+	return 0;
+}
+
+/* Fills in all of a QP but its handle and number. */
+static int draft_qp(struct context *context, const struct uhca_command *command, struct qp *draft)
+{
+	const struct ib_uverbs_create_qp *request = command->core.request;
+	const struct uhca_create_qp *driver = command->driver.request;
+	uint8_t type = request->qp_type;
+
+	if (type != IBV_QPT_RC && type != IBV_QPT_UC && type != IBV_QPT_UD)
+		return uhca_refuse(EOPNOTSUPP, "QP: type %u is not supported", type);
+	*draft = (struct qp){
+		.type = type,
+		.pd = object_get(context, OBJECT_PD, request->pd_handle),
+		.send_cq = object_get(context, OBJECT_CQ, request->send_cq_handle),
+		.recv_cq = object_get(context, OBJECT_CQ, request->recv_cq_handle),
+		.srq = request->is_srq ? object_get(context, OBJECT_SRQ, request->srq_handle) : NULL,
+		.requester.ring = u64_to_ptr(driver->send_ring),
+		.responder.ring = request->is_srq ? NULL : u64_to_ptr(driver->recv_ring),
+		.attr = { .max_send_wr = request->max_send_wr,
+			  .max_recv_wr = request->max_recv_wr,
+			  .max_send_sge = request->max_send_sge,
+			  .max_recv_sge = request->max_recv_sge,
+			  .max_inline_data = request->max_inline_data,
+			  .sq_sig_all = request->sq_sig_all },
+	};
+	if (!draft->pd || !draft->send_cq || !draft->recv_cq || (request->is_srq && !draft->srq))
+		return EINVAL;
+	return check_queues(request, draft);
+}
+
+static void count_as_user(const struct qp *qp, int change)
+{
+	qp->pd->object.users += change;
+	qp->send_cq->object.users += change;
+	qp->recv_cq->object.users += change;
+	if (qp->srq)
+		qp->srq->object.users += change;
+}
+
+int cmd_create_qp(struct context *context, const struct uhca_command *command)
+{
+	const struct ib_uverbs_create_qp *request = command->core.request;
+	struct ib_uverbs_create_qp_resp *response = command->core.response;
+	struct uhca_create_resp *created = command->driver.response;
+	struct qp draft;
+	struct qp *qp;
+	int error = draft_qp(context, command, &draft);
+
+	if (error)
+		return error;
+	qp = object_create(context, OBJECT_QP, request->user_handle);
+	if (!qp)
+		return ENOMEM;
+	draft.object = qp->object;
+	*qp = draft;
+	error = number_take(qp_numbers(), qp, &qp->qpn);
+	if (error) {
+		object_free(&qp->object);
+		return error;
+	}
+	count_as_user(qp, 1);
+	/* That also starts the device's positions where the provider's are. */
+	qp_discard_work(qp, &(struct uhca_stop_qp_resp){ 0 });
+	qp_set_state(qp, IBV_QPS_RESET);
+
+	response->qp_handle = qp->object.handle;
+	response->qpn = qp->qpn;
+	response->max_send_wr = request->max_send_wr;
+	response->max_recv_wr = request->max_recv_wr;
+	response->max_send_sge = request->max_send_sge;
+	response->max_recv_sge = request->max_recv_sge;
+	response->max_inline_data = request->max_inline_data;
+	created->doorbell = (uintptr_t)qp;
+	return 0;
+}
+
+int cmd_query_qp(struct context *context, const struct uhca_command *command)
+{
+	const struct ib_uverbs_query_qp *request = command->core.request;
+	struct ib_uverbs_query_qp_resp *response = command->core.response;
+	const struct qp *qp = object_get(context, OBJECT_QP, request->qp_handle);
+
+	if (!qp)
+		return EINVAL;
+	*response = qp->attr;
+	response->cur_qp_state = qp->attr.qp_state;
+	response->sq_psn = qp->requester.psn;
+	response->rq_psn = qp->responder.psn;
+	response->sq_draining = requester_is_draining(qp);
+	return 0;
+}
+
+void release_qp(struct object *object)
+{
+	struct qp *qp = container_of(object, struct qp, object);
+
+	qp_discard_work(qp, &(struct uhca_stop_qp_resp){ 0 });
+	idmap_remove(qp_numbers(), qp->qpn);
+	count_as_user(qp, -1);
+}
+
+int cmd_destroy_qp(struct context *context, const struct uhca_command *command)
+{
+	const struct ib_uverbs_destroy_qp *request = command->core.request;
+	struct ib_uverbs_destroy_qp_resp *response = command->core.response;
+	struct object *object;
+	int error = object_get_unused(context, OBJECT_QP, request->qp_handle, &object);
+
+	if (error)
+		return error;
+	qp_discard_work(container_of(object, struct qp, object), command->driver.response);
+	response->events_reported = object_destroy(object);
+	return 0;
+}

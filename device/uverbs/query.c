@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* What the device and its port say of themselves. */
+#include <unistd.h>
+
+#include "device/identity.h"
+#include "device/uverbs/commands.h"
+
+#define FIRMWARE_VERSION (1ULL << 32)
+#define PORT_WIDTH_4X 2
+#define PORT_SPEED_EDR 32
+#define PORT_PHYS_LINK_UP 5
+#define PORT_ONE_VL 1
+
+#define SEND_OPS                                                                              \
+	(IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_SEND | \
+	 IBV_QP_EX_WITH_SEND_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ |                            \
+	 IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD |            \
+	 IBV_QP_EX_WITH_LOCAL_INV | IBV_QP_EX_WITH_BIND_MW | IBV_QP_EX_WITH_SEND_WITH_INV |   \
+	 SEND_OP_ATOMIC_WRITE)
+/* Older headers lack this. */
+#define SEND_OP_ATOMIC_WRITE (1 << 12)
+
+#define ODP_UD (IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV)
+#define ODP_UC (ODP_UD | IBV_ODP_SUPPORT_WRITE)
+#define ODP_RC (ODP_UC | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC)
+
+#define CAPABILITIES                                                                         \
+	(IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN | \
+	 IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |     \
+	 IBV_DEVICE_MEM_MGT_EXTENSIONS)
+
+static struct ib_uverbs_query_device_resp base_attributes(void)
+{
+	__be64 guid = gid_of_lid(identity_lid()).global.interface_id;
+
+	return (struct ib_uverbs_query_device_resp){
+		.fw_ver = FIRMWARE_VERSION,
+		.node_guid = guid,
+		.sys_image_guid = guid,
+		.max_mr_size = UINT64_MAX,
+		.page_size_cap = -(uint64_t)sysconf(_SC_PAGESIZE),
+		/* The locally administered prefix of the GUID, which is no vendor's. */
+		.vendor_id = UHCA_GUID_BASE >> 40,
+		.vendor_part_id = 1,
+		.max_qp = UHCA_MAX_QP,
+		.max_qp_wr = UHCA_MAX_QP_WR,
+		.device_cap_flags = CAPABILITIES,
+		.max_sge = UHCA_MAX_SGE,
+		.max_sge_rd = UHCA_MAX_SGE,
+		.max_cq = UHCA_MAX_CQ,
+		.max_cqe = UHCA_MAX_CQE,
+		.max_mr = UHCA_MAX_MR,
+		.max_pd = UHCA_MAX_PD,
+		.max_qp_rd_atom = UHCA_MAX_RD_ATOMIC,
+		.max_res_rd_atom = UHCA_MAX_RD_ATOMIC * UHCA_MAX_QP,
+		.max_qp_init_rd_atom = UHCA_MAX_RD_ATOMIC,
+		/* They are the CPU's own atomics, but a program that relied on that would not port. */
+		.atomic_cap = IBV_ATOMIC_HCA,
+		.max_mw = UHCA_MAX_MW,
+		.max_ah = UHCA_MAX_AH,
+		.max_srq = UHCA_MAX_SRQ,
+		.max_srq_wr = UHCA_MAX_SRQ_WR,
+		.max_srq_sge = UHCA_MAX_SGE,
+		.max_pkeys = UHCA_PKEYS,
+		.local_ca_ack_delay = 12,
+		.phys_port_cnt = 1,
+	};
+}
+
+int cmd_query_device(struct context *context, const struct uhca_command *command)
+{
+	struct ib_uverbs_ex_query_device_resp *response = command->core.response;
+	struct uhca_query_device_resp *driver = command->driver.response;
+
+	response->base = base_attributes();
+	response->response_length = sizeof(*response);
+	response->device_cap_flags_ex = response->base.device_cap_flags;
+	response->odp_caps.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT;
+	response->odp_caps.per_transport_caps.rc_odp_caps = ODP_RC;
+	response->odp_caps.per_transport_caps.uc_odp_caps = ODP_UC;
+	response->odp_caps.per_transport_caps.ud_odp_caps = ODP_UD;
+	response->timestamp_mask = UINT64_MAX;
+	response->hca_core_clock = NS_PER_SEC / 1000; /* in kHz */
+	response->max_dm_size = UHCA_MAX_DM_BYTES;
+	driver->max_inline_data = UHCA_MAX_INLINE;
+	driver->send_ops = SEND_OPS;
+	return 0;
+}
+
+int cmd_query_port(struct context *context, const struct uhca_command *command)
+{
+	const struct ib_uverbs_query_port *request = command->core.request;
+	struct ib_uverbs_query_port_resp *response = command->core.response;
+
+	if (request->port_num != UHCA_PORT)
+		return uhca_refuse(EINVAL, "there is no port %u; the only one is %u",
+				   request->port_num, UHCA_PORT);
+	*response = (struct ib_uverbs_query_port_resp){
+		.port_cap_flags = IBV_PORT_SYS_IMAGE_GUID_SUP | IBV_PORT_CM_SUP,
+		.max_msg_sz = UHCA_MAX_MESSAGE,
+		.gid_tbl_len = UHCA_GIDS,
+		.pkey_tbl_len = UHCA_PKEYS,
+		.lid = identity_lid(),
+		.sm_lid = identity_lid(),
+		.state = IBV_PORT_ACTIVE,
+		.max_mtu = IBV_MTU_4096,
+		.active_mtu = IBV_MTU_4096,
+		.max_vl_num = PORT_ONE_VL,
+		.subnet_timeout = 18,
+		.active_width = PORT_WIDTH_4X,
+		.active_speed = PORT_SPEED_EDR,
+		.phys_state = PORT_PHYS_LINK_UP,
+		.link_layer = IBV_LINK_LAYER_INFINIBAND,
+	};
+	return 0;
+}
