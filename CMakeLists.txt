@@ -33,6 +33,7 @@ if(UHCA_SANITIZE)
 endif()
 
 add_subdirectory(util)
+add_subdirectory(device)
 add_subdirectory(providers/uhca)
 add_subdirectory(memwatch)
 add_subdirectory(cli)

@@ -18,8 +18,8 @@
 
 /* In the order in which they start. */
 static const struct device_part *const parts[] = {
-	&loop_part, &names_part, &keys_part,   &direct_part,  &local_part,	  &peers_part,
-	&contexts_part, &numbers_part, &dm_part, &channel_part, &service_part,
+	&loop_part,	&names_part,   &keys_part, &direct_part,  &local_part,	 &peers_part,
+	&contexts_part, &numbers_part, &dm_part,   &channel_part, &service_part,
 };
 
 struct uhca_lock device_mutex;

@@ -42,7 +42,7 @@ void device_put(void);
 struct device_part {
 	int (*start)(void); /* optional; 0 or errno */
 	void (*stop)(void); /* optional */
-	void *state; /* zeroed after `stop`, and in a forked child */
+	void *state;	    /* zeroed after `stop`, and in a forked child */
 	size_t state_size;
 };
 

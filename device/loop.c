@@ -16,7 +16,7 @@ static struct {
 	/* Events carry ids, since a watch can go between the wait and the dispatch. */
 	struct idmap watches;
 	struct watch alarm;
-	uint64_t alarm_deadline; /* 0 if it is not set */
+	uint64_t alarm_deadline;  /* 0 if it is not set */
 	struct timer_list timers; /* soonest first */
 } loop;
 

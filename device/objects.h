@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The verbs objects as the device holds them. uverbs/ makes and changes them; transport/ uses them. */
+/* The verbs objects as the device holds them. uverbs/ makes and changes them; transport/ uses them.
+ */
 #ifndef UHCA_DEVICE_OBJECTS_H
 #define UHCA_DEVICE_OBJECTS_H
 
@@ -29,7 +30,7 @@ struct object {
 	struct context *context;
 	uint64_t user_handle; /* names it in events */
 	uint32_t handle;
-	uint32_t users; /* objects that refer to it */
+	uint32_t users;	       /* objects that refer to it */
 	uint32_t async_events; /* raised so far */
 	enum object_type type;
 };
@@ -49,10 +50,10 @@ struct region {
 	uint32_t access; /* 0 in a window that is not bound */
 	uint64_t iova;
 	uint64_t length;
-	uint64_t host; /* the address of `iova` in this process */
-	uint32_t qpn; /* a bound window of type 2 serves only this QP; otherwise 0 */
-	uint8_t window_type; /* enum ibv_mw_type; 0 in a memory region */
-	bool granted; /* a peer may hold a grant for it */
+	uint64_t host;		/* the address of `iova` in this process */
+	uint32_t qpn;		/* a bound window of type 2 serves only this QP; otherwise 0 */
+	uint8_t window_type;	/* enum ibv_mw_type; 0 in a memory region */
+	bool granted;		/* a peer may hold a grant for it */
 	struct object *backing; /* a window's region, or a region's device memory */
 };
 
@@ -103,17 +104,17 @@ struct send_position {
 
 struct requester {
 	struct uhca_ring *ring;
-	struct peer *peer; /* where the last packet went */
+	struct peer *peer;	   /* where the last packet went */
 	struct send_position next; /* to send */
 	struct send_position done; /* all before it is acknowledged */
-	uint32_t psn; /* of `next` */
-	uint32_t unanswered; /* packets from `done` to `next` */
-	uint32_t awaited; /* those of them that get a response */
-	uint32_t drain_end; /* in SQD: the first WQE that had not started */
-	uint8_t retries; /* since the last progress */
+	uint32_t psn;		   /* of `next` */
+	uint32_t unanswered;	   /* packets from `done` to `next` */
+	uint32_t awaited;	   /* those of them that get a response */
+	uint32_t drain_end;	   /* in SQD: the first WQE that had not started */
+	uint8_t retries;	   /* since the last progress */
 	uint8_t rnr_retries;
-	bool paused; /* until the QP's timer expires */
-	bool blocked; /* in its peer's queue, for want of room */
+	bool paused;	  /* until the QP's timer expires */
+	bool blocked;	  /* in its peer's queue, for want of room */
 	bool established; /* the responder has accepted a request, and so our addresses and PSN */
 	TAILQ_ENTRY(qp) blocked_entry;
 };
@@ -127,11 +128,11 @@ struct receive {
 
 struct responder {
 	struct uhca_ring *ring; /* NULL with an SRQ */
-	uint32_t psn; /* expected next */
-	uint32_t history; /* how many PSNs before it have been executed; saturates */
-	uint32_t offset; /* bytes of the current message so far; 0 between messages */
-	uint8_t opcode; /* of the current message */
-	bool announced; /* IBV_EVENT_COMM_EST was raised */
+	uint32_t psn;		/* expected next */
+	uint32_t history;	/* how many PSNs before it have been executed; saturates */
+	uint32_t offset;	/* bytes of the current message so far; 0 between messages */
+	uint8_t opcode;		/* of the current message */
+	bool announced;		/* IBV_EVENT_COMM_EST was raised */
 	bool holds_receive;
 	bool granted; /* a peer may hold a grant for this QP */
 	struct receive receive;

@@ -24,14 +24,16 @@
 #define SERVE_NS (500 * NS_PER_US)
 #define SLICE_NS (100 * NS_PER_US)
 
-/* Fruitless polls before the core is offered to others, when it is our own and when it is shared. */
+/* Fruitless polls before the core is offered to others, when it is our own and when it is shared.
+ */
 #define PATIENCE_MAX 4096
 #define PATIENCE_MIN 16
 /* A yield that took longer than this let another thread run. */
 #define YIELD_ALONE_NS (2 * NS_PER_US)
 
 static struct {
-	/* Written under the lock. The service thread reads them without, to leave the bias alone. */
+	/* Written under the lock. The service thread reads them without, to leave the bias alone.
+	 */
 	atomic_uint polls;
 	atomic_bool polled;
 
@@ -149,7 +151,8 @@ static bool serve(bool *spun)
 	return false;
 }
 
-/* Does the work of a process that does not poll. Returns how long to sleep, as epoll_wait() wants. */
+/* Does the work of a process that does not poll. Returns how long to sleep, as epoll_wait() wants.
+ */
 static int attend(bool *busy, bool was_polled)
 {
 	bool unfenced;
@@ -204,7 +207,8 @@ static void *service_main(void *unused)
 		bool polling = polls != last_polls;
 
 		if (ready < 0) {
-			uhca_error("the program closed a descriptor of the device, which stops: %m");
+			uhca_error(
+				"the program closed a descriptor of the device, which stops: %m");
 			break;
 		}
 		last_polls = polls;

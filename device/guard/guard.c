@@ -123,7 +123,8 @@ static void install(struct guarded_signal *guarded)
 		if (current.sa_sigaction == entries[layer]) {
 			if (current.sa_flags & SA_SIGINFO)
 				return;
-			/* The program saved and restored us with signal(), which drops the flags. */
+			/* The program saved and restored us with signal(), which drops the flags.
+			 */
 			break;
 		}
 		if (current.sa_handler == guarded->displaced[layer].sa_handler &&

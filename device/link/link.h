@@ -36,10 +36,10 @@ static inline uint16_t route_block(uint32_t route)
 
 /* Who will notice a packet that arrives at a process. */
 enum attention {
-	ATTENTION_ASLEEP, /* nobody: the sender wakes the service thread */
-	ATTENTION_WOKEN, /* the service thread, which is about to sleep again */
+	ATTENTION_ASLEEP,   /* nobody: the sender wakes the service thread */
+	ATTENTION_WOKEN,    /* the service thread, which is about to sleep again */
 	ATTENTION_SPINNING, /* the service thread */
-	ATTENTION_POLLED, /* the application, or within a tick the service thread */
+	ATTENTION_POLLED,   /* the application, or within a tick the service thread */
 };
 
 struct link {
@@ -67,11 +67,12 @@ struct link_ops {
 
 	/* Records `ack` where the peer finds it even if this process ends at once. */
 	void (*record_ack)(struct link *link, uint16_t ack);
-	/* Tells the peer of the recorded ack and of free room: if it needs to know, or else `now`. */
+	/* Tells the peer of the recorded ack and of free room: if it needs to know, or else `now`.
+	 */
 	void (*announce)(struct link *link, bool now);
 	/*
-	 * The ack that the peer announced, or with `recorded` the one that it recorded. It holds only
-	 * once peek() has come up empty, since NAKs that precede it may be unread.
+	 * The ack that the peer announced, or with `recorded` the one that it recorded. It holds
+	 * only once peek() has come up empty, since NAKs that precede it may be unread.
 	 */
 	uint16_t (*peer_ack)(struct link *link, bool recorded);
 
@@ -90,8 +91,9 @@ extern const struct link_ops shm_link_ops __attribute__((visibility("hidden")));
 /* Naming the common table lets the compiler inline its functions into the transport. */
 #define link_call(op, ...) link_call_on(op, link_of_call(__VA_ARGS__, 0), __VA_ARGS__)
 #define link_of_call(link, ...) (link)
-#define link_call_on(op, link, ...) \
-	(likely((link)->ops == &shm_link_ops) ? shm_link_ops.op(__VA_ARGS__) : (link)->ops->op(__VA_ARGS__))
+#define link_call_on(op, link, ...)                                          \
+	(likely((link)->ops == &shm_link_ops) ? shm_link_ops.op(__VA_ARGS__) \
+					      : (link)->ops->op(__VA_ARGS__))
 
 /* Implemented by the transport. */
 

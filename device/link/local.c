@@ -79,7 +79,8 @@ static void hear_caller(struct watch *watch, uint32_t events)
 		uhca_error("process %d runs another version of uhca: use one version in a fabric",
 			   caller->pid);
 	else if (error && error != EPIPE && error != ECONNRESET)
-		uhca_error("cannot accept a link from process %d: %s", caller->pid, strerror(error));
+		uhca_error("cannot accept a link from process %d: %s", caller->pid,
+			   strerror(error));
 	drop_caller(caller);
 }
 
@@ -138,7 +139,8 @@ int local_claim_block(uint32_t *block)
 	if (error) {
 		free(listener);
 		if (error == EADDRINUSE)
-			return uhca_refuse(ENOMEM, "all %u blocks of QP numbers on this host are held",
+			return uhca_refuse(ENOMEM,
+					   "all %u blocks of QP numbers on this host are held",
 					   USABLE_BLOCKS);
 		return uhca_refuse(error, "cannot claim QP numbers: %s", strerror(error));
 	}

@@ -35,8 +35,8 @@ enum nak {
 enum packet_flags {
 	PACKET_FIRST = 1 << 0,
 	PACKET_SOLICITED = 1 << 1,
-	PACKET_EXTENDED = 1 << 2, /* the header goes on past `remaining` */
-	PACKET_GRH = 1 << 3, /* UD: the payload starts with the 40 bytes of a GRH */
+	PACKET_EXTENDED = 1 << 2,    /* the header goes on past `remaining` */
+	PACKET_GRH = 1 << 3,	     /* UD: the payload starts with the 40 bytes of a GRH */
 	PACKET_WANTS_GRANT = 1 << 4, /* see transport/direct.h */
 };
 
@@ -54,7 +54,7 @@ struct packet {
 	uint32_t imm; /* immediate data, a key to invalidate, or how much this packet reads */
 	union {
 		uint32_t remaining; /* bytes from the start of this packet to the message's end */
-		uint32_t qkey; /* UD */
+		uint32_t qkey;	    /* UD */
 	};
 
 	uint64_t addr; /* of this packet's first byte */

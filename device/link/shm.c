@@ -41,7 +41,7 @@ struct shm_link {
 	struct cursor received;
 	struct cursor announced;
 	const unsigned char *payload; /* of the packet last peeked at */
-	uint32_t payload_span; /* how much of the data ring that takes */
+	uint32_t payload_span;	      /* how much of the data ring that takes */
 	uint16_t recorded_ack;
 	uint16_t told_ack; /* announced, or carried by a packet */
 	bool aborted;
@@ -76,12 +76,14 @@ static bool has_room(const struct shm_link *shm, uint32_t span)
 	return shm->sent.slot != shm->room_end.slot && shm->room_end.data - shm->sent.data >= span;
 }
 
-/* Positions are reduced to the ring's size at each use, so a lie here spoils only the liar's data. */
+/* Positions are reduced to the ring's size at each use, so a lie here spoils only the liar's data.
+ */
 static bool find_room(struct shm_link *shm, uint32_t span)
 {
 	/* Acquire: pairs with announce(), so the peer has read what we will overwrite. */
 	shm->room_end.slot =
-		atomic_load_explicit(&shm->theirs->slots_consumed, memory_order_acquire) + SHM_SLOTS;
+		atomic_load_explicit(&shm->theirs->slots_consumed, memory_order_acquire) +
+		SHM_SLOTS;
 	shm->room_end.data =
 		atomic_load_explicit(&shm->theirs->data_consumed, memory_order_acquire) +
 		SHM_DATA_BYTES;
@@ -152,7 +154,8 @@ static __attribute__((noinline)) void wake_if_asleep(struct shm_link *shm)
 {
 	unsigned int asleep = ATTENTION_ASLEEP;
 
-	/* Pairs with the fence in peers_set_attention(): it sees our stores, or we see it asleep. */
+	/* Pairs with the fence in peers_set_attention(): it sees our stores, or we see it asleep.
+	 */
 	atomic_thread_fence(memory_order_seq_cst);
 	if (peer_attention(&shm->link) == ATTENTION_ASLEEP &&
 	    atomic_compare_exchange_strong(&shm->theirs->attention, &asleep, ATTENTION_WOKEN))
@@ -321,7 +324,8 @@ int shm_create_memory(void)
 {
 	int fd = memfd_create("uhca-link", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
-	if (fd >= 0 && (ftruncate(fd, sizeof(struct shm_segment)) || fcntl(fd, F_ADD_SEALS, SEALS))) {
+	if (fd >= 0 &&
+	    (ftruncate(fd, sizeof(struct shm_segment)) || fcntl(fd, F_ADD_SEALS, SEALS))) {
 		close(fd);
 		return -1;
 	}

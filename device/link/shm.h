@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The link between processes of one host: rings in shared memory, and a socket to wake and mourn. */
+/* The link between processes of one host: rings in shared memory, and a socket to wake and mourn.
+ */
 #ifndef UHCA_DEVICE_LINK_SHM_H
 #define UHCA_DEVICE_LINK_SHM_H
 

@@ -27,7 +27,7 @@
 union shm_slot {
 	struct {
 		_Atomic uint8_t lap; /* of the ring, from 1; stored last */
-		uint8_t skew; /* from the start of a line of the data ring to the payload */
+		uint8_t skew;	     /* from the start of a line of the data ring to the payload */
 	};
 	struct packet packet;
 	unsigned char bytes[UHCA_CACHE_LINE];

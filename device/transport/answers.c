@@ -72,9 +72,10 @@ static void timed_out(struct timer *timer)
 		resume(timer);
 		return;
 	}
-	uhca_explain("QP 0x%x: QP 0x%x at LID %u did not take PSN 0x%x in %u tries: it is gone, not yet in RTR, connected elsewhere, or expects another PSN",
-		     qp->qpn, qp->attr.dest_qp_num, qp->attr.dest.dlid, qp->requester.psn,
-		     qp->requester.retries);
+	uhca_explain(
+		"QP 0x%x: QP 0x%x at LID %u did not take PSN 0x%x in %u tries: it is gone, not yet in RTR, connected elsewhere, or expects another PSN",
+		qp->qpn, qp->attr.dest_qp_num, qp->attr.dest.dlid, qp->requester.psn,
+		qp->requester.retries);
 	requester_fail(qp, IBV_WC_RETRY_EXC_ERR);
 }
 
@@ -133,7 +134,8 @@ static void take_response(struct link *link, const struct request *request, uint
 
 	if (unlikely(!(request->traits & OP_RESPONSE) || length != request->length))
 		requester_fail(qp, IBV_WC_BAD_RESP_ERR);
-	else if (payload_scatter(link, qp->pd, qp->qpn, wqe->sge, wqe->num_sge, done.offset, length))
+	else if (payload_scatter(link, qp->pd, qp->qpn, wqe->sge, wqe->num_sge, done.offset,
+				 length))
 		settle(request);
 	else
 		requester_fail(qp, IBV_WC_LOC_PROT_ERR);

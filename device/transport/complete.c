@@ -20,8 +20,8 @@ static void fail_users_of_cq(struct timer *timer)
 
 	raise_async_event(&cq->object, IBV_EVENT_CQ_ERR);
 	idmap_foreach(qp_numbers(), qpn, qp) {
-		if ((qp->send_cq != cq && qp->recv_cq != cq) || qp->attr.qp_state == IBV_QPS_RESET ||
-		    qp->attr.qp_state == IBV_QPS_ERR)
+		if ((qp->send_cq != cq && qp->recv_cq != cq) ||
+		    qp->attr.qp_state == IBV_QPS_RESET || qp->attr.qp_state == IBV_QPS_ERR)
 			continue;
 		raise_async_event(&qp->object, IBV_EVENT_QP_FATAL);
 		qp_fail(qp);
@@ -194,7 +194,8 @@ void qp_set_state(struct qp *qp, enum ibv_qp_state state)
 
 	qp->attr.qp_state = state;
 	if (qp->requester.ring)
-		atomic_store(&qp->requester.ring->flags, state < IBV_QPS_RTS ? UHCA_RING_CLOSED : 0);
+		atomic_store(&qp->requester.ring->flags,
+			     state < IBV_QPS_RTS ? UHCA_RING_CLOSED : 0);
 	if (qp->responder.ring)
 		atomic_store(&qp->responder.ring->flags, recv_flags[state]);
 }

@@ -20,7 +20,8 @@
 #define BURST_GAP_NS (2 * NS_PER_US)
 #define CREDIT_PER_NUDGE 256
 
-/* Below the libraries and above the heap in every 47-bit layout; also clear of sanitizers' shadow. */
+/* Below the libraries and above the heap in every 47-bit layout; also clear of sanitizers' shadow.
+ */
 #define CANARY_BASE 0x7e8000000000ULL
 #define CANARY_SPREAD (1ULL << 38)
 
@@ -178,7 +179,8 @@ void direct_grant(struct peer *peer, struct qp *qp, struct region *region)
 	end->has_granted = region->granted = qp->responder.granted = true;
 }
 
-/* A thread in the middle of a kernel copy is running or waiting for a page, and cannot be stopped. */
+/* A thread in the middle of a kernel copy is running or waiting for a page, and cannot be stopped.
+ */
 static bool may_be_copying(pid_t pid, pid_t thread)
 {
 	char text[128] = "";

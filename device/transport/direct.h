@@ -9,9 +9,9 @@
  * right error, so the shortcut is never seen but in the time.
  *
  * Each access starts with one byte of the target's canary, a page at a random address. The kernel
- * stops at the first piece that fails, so nothing is touched in a target that has called exec, or in
- * a stranger that has its PID. To revoke, the target points that piece at NULL: an initiator that
- * was stopped after checking the grant then touches nothing, and need not be waited for.
+ * stops at the first piece that fails, so nothing is touched in a target that has called exec, or
+ * in a stranger that has its PID. To revoke, the target points that piece at NULL: an initiator
+ * that was stopped after checking the grant then touches nothing, and need not be waited for.
  */
 #ifndef UHCA_DEVICE_TRANSPORT_DIRECT_H
 #define UHCA_DEVICE_TRANSPORT_DIRECT_H

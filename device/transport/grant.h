@@ -40,7 +40,7 @@ struct direct_side {
 
 	/* As the initiator. */
 	alignas(UHCA_CACHE_LINE) _Atomic uint32_t accesses; /* odd during one */
-	_Atomic pid_t pid; /* as this process knows itself */
+	_Atomic pid_t pid;				    /* as this process knows itself */
 	_Atomic pid_t thread;
 	struct iovec remote[PIECES]; /* the kernel reads it from here; the target may spoil it */
 };
@@ -50,10 +50,10 @@ struct direct_end {
 	struct direct_side *mine;
 	struct direct_side *theirs;
 	pid_t peer_pid; /* 0 if it is outside our PID namespace */
-	bool denied; /* the kernel forbids us direct access to the peer */
+	bool denied;	/* the kernel forbids us direct access to the peer */
 	bool has_granted;
 	uint32_t credit; /* accesses to make directly although the peer claims to poll */
-	uint32_t burst; /* accesses in a row that did not wait for the one before */
+	uint32_t burst;	 /* accesses in a row that did not wait for the one before */
 	bool last_signaled;
 	uint64_t last_end;
 };

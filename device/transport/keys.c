@@ -92,7 +92,7 @@ struct region *key_resolve(struct key_use use, uint32_t key, uint64_t addr, uint
 }
 
 int key_resolve_list(struct key_use use, const struct uhca_sge *sge, uint32_t num_sge,
-			    uint32_t offset, uint32_t length, struct iovec *pieces)
+		     uint32_t offset, uint32_t length, struct iovec *pieces)
 {
 	int count = 0;
 
@@ -108,7 +108,8 @@ int key_resolve_list(struct key_use use, const struct uhca_sge *sge, uint32_t nu
 		region = key_resolve(use, sge->lkey, sge->addr + offset, piece);
 		if (unlikely(!region))
 			return -1;
-		pieces[count++] = (struct iovec){ region_address(region, sge->addr + offset), piece };
+		pieces[count++] =
+			(struct iovec){ region_address(region, sge->addr + offset), piece };
 		length -= piece;
 		offset = 0;
 	}
@@ -136,7 +137,8 @@ static const char *bind_objection(const struct region *window, const struct qp *
 	if (wqe->bind.access & ~WINDOW_ACCESS)
 		return "a window takes only IBV_ACCESS_REMOTE_* and IBV_ACCESS_ZERO_BASED";
 	if (window->window_type == IBV_MW_TYPE_1)
-		return wqe->bind.access & IBV_ACCESS_ZERO_BASED ? "type 1 cannot be zero-based" : NULL;
+		return wqe->bind.access & IBV_ACCESS_ZERO_BASED ? "type 1 cannot be zero-based"
+								: NULL;
 	if (window->backing)
 		return "type 2 must be invalidated before it is bound again";
 	return wqe->bind.length ? NULL : "type 2 cannot be bound to 0 bytes";
@@ -180,9 +182,10 @@ bool window_invalidate(const struct pd *pd, uint32_t qpn, uint32_t key)
 
 	if (!window || window->key != key || window->pd != pd ||
 	    window->window_type != IBV_MW_TYPE_2)
-		return uhca_refuse(false,
-				   "QP 0x%x: cannot invalidate key 0x%x: it is no type 2 window of this protection domain",
-				   qpn, key);
+		return uhca_refuse(
+			false,
+			"QP 0x%x: cannot invalidate key 0x%x: it is no type 2 window of this protection domain",
+			qpn, key);
 	window_unbind(window);
 	return true;
 }

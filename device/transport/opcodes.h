@@ -12,7 +12,7 @@
 #define OPCODES 16
 
 enum opcode_traits {
-	OP_SEND = 1 << 0, /* its payload goes to a receive request */
+	OP_SEND = 1 << 0,  /* its payload goes to a receive request */
 	OP_WRITE = 1 << 1, /* its payload goes to the address that it names */
 	OP_READ = 1 << 2,
 	OP_ATOMIC = 1 << 3,
@@ -26,9 +26,9 @@ enum opcode_traits {
 };
 
 struct opcode_info {
-	uint8_t traits; /* 0: no such opcode */
+	uint8_t traits;	   /* 0: no such opcode */
 	uint8_t wc_opcode; /* at the requester */
-	uint16_t access; /* that the responder's QP and key must allow */
+	uint16_t access;   /* that the responder's QP and key must allow */
 };
 
 static const struct opcode_info opcodes[OPCODES] = {

@@ -21,9 +21,9 @@
 #define BATCH 32
 
 /* What happens after so many polls in a row have found nothing at a peer. */
-#define IDLE_ANNOUNCE 4 /* no reply is coming to carry our ack */
+#define IDLE_ANNOUNCE 4		  /* no reply is coming to carry our ack */
 #define IDLE_READ_RECORDED_ACK 64 /* and at each multiple */
-#define IDLE_NUDGE_ONE_SIDED 512 /* its application has no reason to poll for these */
+#define IDLE_NUDGE_ONE_SIDED 512  /* its application has no reason to poll for these */
 #define IDLE_NUDGE 16384
 #define IDLE_COLD 4096 /* if nothing is pending */
 
@@ -117,7 +117,8 @@ int link_established(struct link *link)
 	link->peer = peer;
 	TAILQ_INIT(&peer->blocked);
 	LIST_INSERT_HEAD(&peers.all, peer, entry);
-	/* In front of any link to an earlier holder of the block, whose death we have yet to see. */
+	/* In front of any link to an earlier holder of the block, whose death we have yet to see.
+	 */
 	LIST_INSERT_HEAD(bucket_of(link->route), peer, route_entry);
 	link->ops->set_attention(link, peers.attention);
 	peer_heat(peer);
@@ -129,7 +130,8 @@ static inline bool receive(struct peer *peer, bool read_recorded_ack)
 {
 	struct link *link = peer->link;
 	uint16_t answered = peer->answered;
-	uint16_t ack = peer_unanswered(peer) ? link_call(peer_ack, link, read_recorded_ack) : answered;
+	uint16_t ack =
+		peer_unanswered(peer) ? link_call(peer_ack, link, read_recorded_ack) : answered;
 	struct packet packet;
 	int taken = 0;
 
@@ -202,7 +204,8 @@ bool peers_poll(void)
 
 	for (peer = LIST_FIRST(&peers.hot); peer; peer = next) {
 		next = LIST_NEXT(peer, hot_entry);
-		if (serve(peer, peer->idle_polls % IDLE_READ_RECORDED_ACK == IDLE_READ_RECORDED_ACK - 1))
+		if (serve(peer,
+			  peer->idle_polls % IDLE_READ_RECORDED_ACK == IDLE_READ_RECORDED_ACK - 1))
 			worked = true;
 		else
 			note_idle_poll(peer);

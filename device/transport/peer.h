@@ -11,9 +11,9 @@
 #include "device/transport/keys.h"
 
 struct request {
-	struct qp *qp; /* NULL once the QP no longer cares */
+	struct qp *qp;	 /* NULL once the QP no longer cares */
 	uint32_t length; /* bytes of its message that the packet stands for */
-	uint8_t traits; /* enum opcode_traits */
+	uint8_t traits;	 /* enum opcode_traits */
 };
 
 enum reply_kind {
@@ -27,7 +27,7 @@ struct reply {
 	uint8_t kind;
 	uint8_t nak;
 	uint32_t length; /* of a read; the RNR timer of a NAK */
-	uint64_t value; /* or the address of a read */
+	uint64_t value;	 /* or the address of a read */
 	uint32_t rkey;
 	uint32_t qpn;
 	const struct pd *pd;

@@ -52,8 +52,9 @@ static bool send_reply(struct link *link, struct reply *reply)
 		packet->remaining = reply->length;
 		if (link_call(commit, link, &data, !!length))
 			return true;
-		uhca_explain("QP 0x%x: a peer read registered memory at %p that is no longer readable",
-			     reply->qpn, data.iov_base);
+		uhca_explain(
+			"QP 0x%x: a peer read registered memory at %p that is no longer readable",
+			reply->qpn, data.iov_base);
 		fail_read(reply);
 	}
 }

@@ -19,7 +19,8 @@
 enum outcome {
 	SENT,
 	NO_ROOM,
-	/* Until all that is in flight is answered. Anything odd waits for that, to keep the order. */
+	/* Until all that is in flight is answered. Anything odd waits for that, to keep the order.
+	 */
 	WAIT,
 	STOPPED, /* the QP has failed or is paused */
 };
@@ -126,8 +127,8 @@ static inline int gather(const struct qp *qp, const struct uhca_send_wqe *wqe, u
 		*pieces = (struct iovec){ (char *)wqe->sge + offset, length };
 		return 1;
 	}
-	return key_resolve_list((struct key_use){ qp->pd, qp->qpn, ACCESS_LOCAL | access }, wqe->sge,
-				wqe->num_sge, offset, length, pieces);
+	return key_resolve_list((struct key_use){ qp->pd, qp->qpn, ACCESS_LOCAL | access },
+				wqe->sge, wqe->num_sge, offset, length, pieces);
 }
 
 /* Returns NULL if there is no room. Sets all of the short header but `imm` and `remaining`. */
@@ -157,7 +158,8 @@ static inline struct packet *begin_packet(struct qp *qp, const struct uhca_send_
 static inline enum outcome end_packet(struct qp *qp, const struct iovec *pieces, int count)
 {
 	if (unlikely(!link_call(commit, qp->requester.peer->link, pieces, count))) {
-		uhca_explain("QP 0x%x: a send buffer is registered but no longer readable", qp->qpn);
+		uhca_explain("QP 0x%x: a send buffer is registered but no longer readable",
+			     qp->qpn);
 		return fail_in_turn(qp, IBV_WC_LOC_PROT_ERR);
 	}
 	qp->requester.psn = (qp->requester.psn + 1) & PSN_MASK;
@@ -166,7 +168,8 @@ static inline enum outcome end_packet(struct qp *qp, const struct iovec *pieces,
 
 static enum outcome send_datagram(struct qp *qp, const struct uhca_send_wqe *wqe)
 {
-	const struct ah *ah = (const struct ah *)object_find(qp->object.context, OBJECT_AH, wqe->ud.ah);
+	const struct ah *ah =
+		(const struct ah *)object_find(qp->object.context, OBJECT_AH, wqe->ud.ah);
 	struct iovec pieces[1 + UHCA_MAX_SGE];
 	struct packet *packet;
 	struct ibv_grh grh;
@@ -256,7 +259,8 @@ static inline void advance(struct qp *qp, const struct uhca_send_wqe *wqe, uint8
 		requester->next.offset += length;
 
 	if (likely(qp_type_is_reliable(qp->type))) {
-		peer->requests[peer->sent++ % PACKET_WINDOW] = (struct request){ qp, length, traits };
+		peer->requests[peer->sent++ % PACKET_WINDOW] =
+			(struct request){ qp, length, traits };
 		requester->unanswered++;
 		requester->awaited += !!(traits & OP_RESPONSE);
 	} else if (last) {
@@ -335,7 +339,8 @@ static inline enum outcome send_connected(struct qp *qp, const struct uhca_send_
 
 static inline enum outcome send_next(struct qp *qp)
 {
-	const struct uhca_send_wqe *wqe = uhca_ring_entry(qp->requester.ring, qp->requester.next.wqe);
+	const struct uhca_send_wqe *wqe =
+		uhca_ring_entry(qp->requester.ring, qp->requester.next.wqe);
 	uint8_t traits = opcode_info(wqe->opcode).traits;
 
 	if (unlikely(!traits))
@@ -349,9 +354,10 @@ static inline enum outcome send_next(struct qp *qp)
 static bool send_posted(struct qp *qp)
 {
 	struct requester *requester = &qp->requester;
-	uint32_t end = likely(qp->attr.qp_state == IBV_QPS_RTS)
-			       ? atomic_load_explicit(&requester->ring->producer, memory_order_acquire)
-			       : requester->drain_end;
+	uint32_t end =
+		likely(qp->attr.qp_state == IBV_QPS_RTS)
+			? atomic_load_explicit(&requester->ring->producer, memory_order_acquire)
+			: requester->drain_end;
 	enum outcome outcome = SENT;
 	bool sent = false;
 

@@ -25,7 +25,8 @@ void requester_check_drained(struct qp *qp);
 
 static inline bool requester_is_draining(const struct qp *qp)
 {
-	return qp->attr.qp_state == IBV_QPS_SQD && qp->requester.done.wqe != qp->requester.drain_end;
+	return qp->attr.qp_state == IBV_QPS_SQD &&
+	       qp->requester.done.wqe != qp->requester.drain_end;
 }
 
 /* Ends the oldest request with an error, and with it the QP or its send queue. */

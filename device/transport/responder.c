@@ -36,7 +36,8 @@ static __attribute__((cold)) void send_nak(struct peer *peer, const struct packe
 					   enum nak nak, uint32_t rnr_timer)
 {
 	if (qp_type_is_reliable(packet->qp_type))
-		reply_with(peer, (struct reply){ .kind = REPLY_NAK, .nak = nak, .length = rnr_timer });
+		reply_with(peer,
+			   (struct reply){ .kind = REPLY_NAK, .nak = nak, .length = rnr_timer });
 }
 
 static __attribute__((cold)) void drop(struct peer *peer, const struct packet *packet)
@@ -162,7 +163,8 @@ static inline void complete_message(struct arrival arrival, uint32_t length)
 	cq_commit(arrival.qp->recv_cq, cqe, packet->flags & PACKET_SOLICITED);
 }
 
-/* Moves on past a packet that stands for `length` bytes. Returns the bytes of its message so far. */
+/* Moves on past a packet that stands for `length` bytes. Returns the bytes of its message so far.
+ */
 static inline uint32_t accept_packet(struct arrival arrival, uint32_t length)
 {
 	struct responder *responder = &arrival.qp->responder;
@@ -216,8 +218,8 @@ static bool serve_datagram(struct arrival arrival)
 	struct qp *qp = arrival.qp;
 
 	if (unlikely(packet->qkey != qp->attr.qkey || !(arrival.info.traits & OP_SEND))) {
-		uhca_explain("QP 0x%x: dropped a datagram with Q_Key 0x%x; its own is 0x%x", qp->qpn,
-			     packet->qkey, qp->attr.qkey);
+		uhca_explain("QP 0x%x: dropped a datagram with Q_Key 0x%x; its own is 0x%x",
+			     qp->qpn, packet->qkey, qp->attr.qkey);
 		drop(arrival.peer, packet);
 	} else if (unlikely(!has_receive(qp))) {
 		return not_ready(arrival);
@@ -332,7 +334,8 @@ static void execute_atomic(void *argument)
 
 static void reply_value(struct peer *peer, uint64_t value)
 {
-	reply_with(peer, (struct reply){ .kind = REPLY_VALUE, .length = sizeof(value), .value = value });
+	reply_with(peer,
+		   (struct reply){ .kind = REPLY_VALUE, .length = sizeof(value), .value = value });
 }
 
 static void serve_atomic(struct arrival arrival)
@@ -348,8 +351,9 @@ static void serve_atomic(struct arrival arrival)
 	job.target = target;
 	link_call(read, arrival.peer->link, &operands, 1);
 	if ((uintptr_t)target % sizeof(uint64_t) || !guard_call(execute_atomic, &job)) {
-		uhca_explain("QP 0x%x: the target of an atomic, at %p, is misaligned or not writable",
-			     arrival.qp->qpn, target);
+		uhca_explain(
+			"QP 0x%x: the target of an atomic, at %p, is misaligned or not writable",
+			arrival.qp->qpn, target);
 		reject(arrival, NAK_ACCESS);
 		return;
 	}
@@ -453,8 +457,9 @@ bool responder_serve(struct peer *peer, const struct packet *packet, bool may_de
 
 	if (unlikely(!is_listening(qp, packet) ||
 		     (qp->type != IBV_QPT_UD && !is_connected_to(arrival)))) {
-		uhca_explain("dropped a packet from QP 0x%x: QP 0x%x is gone, not ready to receive, or not its peer",
-			     packet->src_qpn, packet->dest_qpn);
+		uhca_explain(
+			"dropped a packet from QP 0x%x: QP 0x%x is gone, not ready to receive, or not its peer",
+			packet->src_qpn, packet->dest_qpn);
 		drop(peer, packet);
 		return true;
 	}

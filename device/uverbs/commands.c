@@ -78,7 +78,8 @@ int run_command(struct context *context, const struct uhca_command *command)
 
 	while (info->op != command->op)
 		if (++info == commands + ARRAY_SIZE(commands))
-			return uhca_refuse(EOPNOTSUPP, "the device has no command 0x%x", command->op);
+			return uhca_refuse(EOPNOTSUPP, "the device has no command 0x%x",
+					   command->op);
 	if (!prepare_payload(&command->core, info->request, info->response) ||
 	    !prepare_payload(&command->driver, info->driver_request, info->driver_response))
 		return uhca_refuse(EINVAL, "command 0x%x is too short", command->op);

@@ -24,8 +24,8 @@ int cmd_alloc_dm(struct context *context, const struct uhca_command *command)
 				   MAX_LOG_ALIGN);
 	if (length > UHCA_MAX_DM_BYTES - bytes_allocated)
 		return uhca_refuse(length > UHCA_MAX_DM_BYTES ? EINVAL : ENOMEM,
-				   "DM: asked for %" PRIu64 " bytes, and %" PRIu64 " are left", length,
-				   UHCA_MAX_DM_BYTES - bytes_allocated);
+				   "DM: asked for %" PRIu64 " bytes, and %" PRIu64 " are left",
+				   length, UHCA_MAX_DM_BYTES - bytes_allocated);
 	dm = object_create(context, OBJECT_DM, 0);
 	if (!dm)
 		return ENOMEM;

@@ -11,12 +11,14 @@
 #define KEYS (IBV_QP_PKEY_INDEX | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS)
 #define PATH (IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)
 #define ALTERNATE (IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE)
-#define RELIABLE_SEND (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)
+#define RELIABLE_SEND \
+	(IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)
 #define RELIABLE_RECEIVE (IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
 #define WHILE_SENDING \
 	(IBV_QP_CUR_STATE | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS | ALTERNATE | IBV_QP_MIN_RNR_TIMER)
-#define ANY_TYPE \
-	(IBV_QP_CUR_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_SQ_PSN)
+#define ANY_TYPE                                                                           \
+	(IBV_QP_CUR_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY | IBV_QP_PKEY_INDEX | IBV_QP_PORT | \
+	 IBV_QP_SQ_PSN)
 #define CONNECTED (ANY_TYPE | IBV_QP_ACCESS_FLAGS | PATH | ALTERNATE)
 
 /* A transition needs and takes only those of its attributes that the QP's type has. */
@@ -79,15 +81,16 @@ struct attribute {
 	uint32_t least, most;
 };
 
-#define OTHER(flag) { flag, #flag }
-#define NUMBER(flag, member, least, most)                                  \
-	{ flag,                                                            \
-	  #flag,                                                           \
-	  sizeof(((struct ib_uverbs_modify_qp *)NULL)->member),            \
-	  offsetof(struct ib_uverbs_modify_qp, member),                    \
-	  offsetof(struct ib_uverbs_query_qp_resp, member),                \
-	  least,                                                           \
-	  most }
+#define OTHER(flag)         \
+	{                   \
+		flag, #flag \
+	}
+#define NUMBER(flag, member, least, most)                                             \
+	{                                                                             \
+		flag, #flag, sizeof(((struct ib_uverbs_modify_qp *)NULL)->member),    \
+			offsetof(struct ib_uverbs_modify_qp, member),                 \
+			offsetof(struct ib_uverbs_query_qp_resp, member), least, most \
+	}
 
 static const struct attribute attributes[] = {
 	NUMBER(IBV_QP_ACCESS_FLAGS, qp_access_flags, 0, UINT32_MAX),
@@ -120,13 +123,15 @@ static const char *name_of_first(uint32_t mask)
 	return "an unknown attribute";
 }
 
-static uint32_t value_of(const struct attribute *attribute, const struct ib_uverbs_modify_qp *request)
+static uint32_t value_of(const struct attribute *attribute,
+			 const struct ib_uverbs_modify_qp *request)
 {
 	const void *value = (const char *)request + attribute->in_request;
 
 	if (attribute->size == sizeof(uint32_t))
 		return *(const uint32_t *)value;
-	return attribute->size == sizeof(uint16_t) ? *(const uint16_t *)value : *(const uint8_t *)value;
+	return attribute->size == sizeof(uint16_t) ? *(const uint16_t *)value
+						   : *(const uint8_t *)value;
 }
 
 static int check_transition(const struct qp *qp, uint32_t mask, uint8_t to)
@@ -229,7 +234,8 @@ int cmd_modify_qp(struct context *context, const struct uhca_command *command)
 		reset(qp, command->driver.response);
 	if (to == IBV_QPS_SQD && qp->attr.qp_state == IBV_QPS_RTS) {
 		requester_drain(qp);
-		qp->notify_drained = mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && request->en_sqd_async_notify;
+		qp->notify_drained =
+			mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && request->en_sqd_async_notify;
 	}
 	qp_set_state(qp, to);
 	requester_check_drained(qp);

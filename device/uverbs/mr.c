@@ -8,9 +8,9 @@
 #include "device/uverbs/commands.h"
 
 #define ACCESS_WRITES (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND)
-#define ACCESS_KNOWN                                                                  \
-	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |  \
-	 IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED |      \
+#define ACCESS_KNOWN                                                                 \
+	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
+	 IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED |     \
 	 IBV_ACCESS_ON_DEMAND | IBV_ACCESS_HUGETLB | IB_UVERBS_ACCESS_OPTIONAL_RANGE)
 
 #ifndef MADV_POPULATE_READ
@@ -46,8 +46,9 @@ static int populate(uint64_t address, uint64_t length, bool write)
 	error = advise_pages(address, length, write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
 	device_lock();
 	if (error)
-		return uhca_refuse(EFAULT, "MR: the %" PRIu64 " bytes at 0x%" PRIx64 " are not all %s",
-				   length, address, write ? "mapped and writable" : "mapped and readable");
+		return uhca_refuse(
+			EFAULT, "MR: the %" PRIu64 " bytes at 0x%" PRIx64 " are not all %s", length,
+			address, write ? "mapped and writable" : "mapped and readable");
 	return 0;
 }
 
@@ -57,7 +58,8 @@ static int check_access(uint32_t access)
 		return uhca_refuse(EINVAL, "MR: unknown access flags 0x%x", access & ~ACCESS_KNOWN);
 	if (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC) &&
 	    !(access & IBV_ACCESS_LOCAL_WRITE))
-		return uhca_refuse(EINVAL, "MR: remote writes and atomics need IBV_ACCESS_LOCAL_WRITE");
+		return uhca_refuse(EINVAL,
+				   "MR: remote writes and atomics need IBV_ACCESS_LOCAL_WRITE");
 	return 0;
 }
 
@@ -90,7 +92,8 @@ static void map_region(struct region *region, const struct mapping *mapping)
 	region->iova = mapping->iova;
 	region->length = mapping->length;
 	region->access = mapping->access | ACCESS_LOCAL;
-	/* ibv_fork_init() keeps these pages from children, to protect a pinning that we do not do. */
+	/* ibv_fork_init() keeps these pages from children, to protect a pinning that we do not do.
+	 */
 	if (!region->backing && !(mapping->access & IBV_ACCESS_ON_DEMAND) &&
 	    (!ibv_fork_status || ibv_fork_status() == 1))
 		advise_pages(mapping->host, mapping->length, MADV_DOFORK);
@@ -151,7 +154,8 @@ int cmd_reg_mr(struct context *context, const struct uhca_command *command)
 
 	if (error)
 		return error;
-	return register_mapping(context, request->pd_handle, NULL, &mapping, command->core.response);
+	return register_mapping(context, request->pd_handle, NULL, &mapping,
+				command->core.response);
 }
 
 int cmd_reg_dm_mr(struct context *context, const struct uhca_command *command)
@@ -182,7 +186,8 @@ static int get_changeable_mr(struct context *context, uint32_t handle, struct re
 	if (error)
 		return error;
 	*mr = container_of(object, struct region, object);
-	return (*mr)->backing ? uhca_refuse(EINVAL, "MR: device memory cannot be re-registered") : 0;
+	return (*mr)->backing ? uhca_refuse(EINVAL, "MR: device memory cannot be re-registered")
+			      : 0;
 }
 
 int cmd_rereg_mr(struct context *context, const struct uhca_command *command)
@@ -195,7 +200,8 @@ int cmd_rereg_mr(struct context *context, const struct uhca_command *command)
 	int error;
 
 	if (!request->flags || request->flags & ~IBV_REREG_MR_FLAGS_SUPPORTED)
-		return uhca_refuse(EINVAL, "MR: cannot re-register with flags 0x%x", request->flags);
+		return uhca_refuse(EINVAL, "MR: cannot re-register with flags 0x%x",
+				   request->flags);
 	error = get_changeable_mr(context, request->mr_handle, &mr);
 	if (error)
 		return error;

@@ -30,7 +30,8 @@ int number_take(struct idmap *map, void *value, uint32_t *number)
 	do {
 		uint32_t place = map->last_added++ % (numbers.held * BLOCK_NUMBERS);
 
-		*number = numbers.blocks[place / BLOCK_NUMBERS] << BLOCK_SHIFT | place % BLOCK_NUMBERS;
+		*number = numbers.blocks[place / BLOCK_NUMBERS] << BLOCK_SHIFT |
+			  place % BLOCK_NUMBERS;
 	} while (idmap_get(map, *number));
 	return idmap_set(map, *number, value);
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* QP numbers, taken from the blocks that this process holds, so that a number also finds its process. */
+/* QP numbers, taken from the blocks that this process holds, so that a number also finds its
+ * process. */
 #ifndef UHCA_DEVICE_UVERBS_NUMBERS_H
 #define UHCA_DEVICE_UVERBS_NUMBERS_H
 

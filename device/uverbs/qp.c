@@ -14,7 +14,8 @@ static int check_queues(const struct ib_uverbs_create_qp *request, const struct 
 	if (MAX(request->max_send_wr, request->max_recv_wr) > UHCA_MAX_QP_WR ||
 	    MAX(request->max_send_sge, request->max_recv_sge) > UHCA_MAX_SGE ||
 	    request->max_inline_data > UHCA_MAX_INLINE)
-		return uhca_refuse(EINVAL, "QP: a queue can have %u requests of %u SGEs or %u bytes inline",
+		return uhca_refuse(EINVAL,
+				   "QP: a queue can have %u requests of %u SGEs or %u bytes inline",
 				   UHCA_MAX_QP_WR, UHCA_MAX_SGE, UHCA_MAX_INLINE);
 	if (!ring_fits(draft->requester.ring, request->max_send_wr,
 		       sizeof(struct uhca_send_wqe) + send_data))
@@ -39,7 +40,8 @@ static int draft_qp(struct context *context, const struct uhca_command *command,
 		.pd = object_get(context, OBJECT_PD, request->pd_handle),
 		.send_cq = object_get(context, OBJECT_CQ, request->send_cq_handle),
 		.recv_cq = object_get(context, OBJECT_CQ, request->recv_cq_handle),
-		.srq = request->is_srq ? object_get(context, OBJECT_SRQ, request->srq_handle) : NULL,
+		.srq = request->is_srq ? object_get(context, OBJECT_SRQ, request->srq_handle)
+				       : NULL,
 		.requester.ring = u64_to_ptr(driver->send_ring),
 		.responder.ring = request->is_srq ? NULL : u64_to_ptr(driver->recv_ring),
 		.attr = { .max_send_wr = request->max_send_wr,

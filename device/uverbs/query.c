@@ -11,11 +11,11 @@
 #define PORT_PHYS_LINK_UP 5
 #define PORT_ONE_VL 1
 
-#define SEND_OPS                                                                              \
+#define SEND_OPS                                                                                \
 	(IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_SEND | \
-	 IBV_QP_EX_WITH_SEND_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ |                            \
-	 IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD |            \
-	 IBV_QP_EX_WITH_LOCAL_INV | IBV_QP_EX_WITH_BIND_MW | IBV_QP_EX_WITH_SEND_WITH_INV |   \
+	 IBV_QP_EX_WITH_SEND_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ |                              \
+	 IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD |              \
+	 IBV_QP_EX_WITH_LOCAL_INV | IBV_QP_EX_WITH_BIND_MW | IBV_QP_EX_WITH_SEND_WITH_INV |     \
 	 SEND_OP_ATOMIC_WRITE)
 /* Older headers lack this. */
 #define SEND_OP_ATOMIC_WRITE (1 << 12)
@@ -24,9 +24,9 @@
 #define ODP_UC (ODP_UD | IBV_ODP_SUPPORT_WRITE)
 #define ODP_RC (ODP_UC | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC)
 
-#define CAPABILITIES                                                                         \
+#define CAPABILITIES                                                                            \
 	(IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN | \
-	 IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |     \
+	 IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |        \
 	 IBV_DEVICE_MEM_MGT_EXTENSIONS)
 
 static struct ib_uverbs_query_device_resp base_attributes(void)
@@ -54,7 +54,8 @@ static struct ib_uverbs_query_device_resp base_attributes(void)
 		.max_qp_rd_atom = UHCA_MAX_RD_ATOMIC,
 		.max_res_rd_atom = UHCA_MAX_RD_ATOMIC * UHCA_MAX_QP,
 		.max_qp_init_rd_atom = UHCA_MAX_RD_ATOMIC,
-		/* They are the CPU's own atomics, but a program that relied on that would not port. */
+		/* They are the CPU's own atomics, but a program that relied on that would not port.
+		 */
 		.atomic_cap = IBV_ATOMIC_HCA,
 		.max_mw = UHCA_MAX_MW,
 		.max_ah = UHCA_MAX_AH,

@@ -12,7 +12,8 @@ bool ring_fits(const struct uhca_ring *ring, uint32_t entries, size_t entry_size
 	if (ring && powerof2(ring->mask + 1ULL) && entries <= ring->mask + 1ULL &&
 	    entry_size <= ring->stride)
 		return true;
-	return uhca_refuse(false, "the ring cannot hold %u entries of %zu bytes", entries, entry_size);
+	return uhca_refuse(false, "the ring cannot hold %u entries of %zu bytes", entries,
+			   entry_size);
 }
 
 int ring_move(struct uhca_ring **ring, struct uhca_ring *to, uint32_t size)
@@ -27,7 +28,8 @@ int ring_move(struct uhca_ring **ring, struct uhca_ring *to, uint32_t size)
 	if (!ring_fits(to, size, from->stride))
 		return EINVAL;
 	for (uint32_t position = consumer; position != producer; position++)
-		memcpy(uhca_ring_entry(to, position), uhca_ring_entry(from, position), from->stride);
+		memcpy(uhca_ring_entry(to, position), uhca_ring_entry(from, position),
+		       from->stride);
 	atomic_store(&to->producer, producer);
 	atomic_store(&to->consumer, consumer);
 	atomic_store(&to->flags, atomic_load(&from->flags));

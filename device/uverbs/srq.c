@@ -7,7 +7,8 @@ static int check_size(uint32_t max_wr, uint32_t max_sge)
 {
 	if (max_wr && max_wr <= UHCA_MAX_SRQ_WR && max_sge <= UHCA_MAX_SGE)
 		return 0;
-	return uhca_refuse(EINVAL, "SRQ: asked for %u requests of %u SGEs; it can have 1 to %u of %u",
+	return uhca_refuse(EINVAL,
+			   "SRQ: asked for %u requests of %u SGEs; it can have 1 to %u of %u",
 			   max_wr, max_sge, UHCA_MAX_SRQ_WR, UHCA_MAX_SGE);
 }
 
@@ -51,11 +52,13 @@ int cmd_modify_srq(struct context *context, const struct uhca_command *command)
 	if (!srq)
 		return EINVAL;
 	if (request->attr_mask & ~(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT))
-		return uhca_refuse(EINVAL, "SRQ: unknown bits in the mask 0x%x", request->attr_mask);
+		return uhca_refuse(EINVAL, "SRQ: unknown bits in the mask 0x%x",
+				   request->attr_mask);
 	max_wr = resizes ? request->max_wr : srq->max_wr;
 	limit = request->attr_mask & IBV_SRQ_LIMIT ? request->srq_limit : srq->limit;
 	if (limit > max_wr)
-		return uhca_refuse(EINVAL, "SRQ: the limit of %u exceeds the size of %u", limit, max_wr);
+		return uhca_refuse(EINVAL, "SRQ: the limit of %u exceeds the size of %u", limit,
+				   max_wr);
 	if (resizes && (check_size(max_wr, srq->max_sge) ||
 			ring_move(&srq->ring, u64_to_ptr(driver->ring), max_wr)))
 		return EINVAL;

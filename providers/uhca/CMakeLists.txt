@@ -9,10 +9,6 @@ add_library(uhca-verbs STATIC
 target_include_directories(uhca-verbs SYSTEM PRIVATE ${VALGRIND_INCLUDE_DIR})
 target_link_libraries(uhca-verbs PUBLIC uhca-abi uhca-util)
 
-if(NOT EXISTS ${PROJECT_SOURCE_DIR}/device/CMakeLists.txt)
-  return()
-endif()
-
 set(symbol_map ${CMAKE_CURRENT_SOURCE_DIR}/libuhca.map)
 add_library(uhca-provider SHARED uhca.c)
 target_link_libraries(uhca-provider PRIVATE uhca-verbs uhca-device)
