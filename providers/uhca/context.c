@@ -52,9 +52,12 @@ void await_acks(const char *name, uint32_t number, pthread_mutex_t *mutex, pthre
 {
 	pthread_mutex_lock(mutex);
 	if (*acknowledged != reported)
-		uhca_explain("%s %#x: destroy waits, since %u events were read and %u acknowledged",
-			     name, number, reported, *acknowledged);
-	while (*acknowledged != reported)
+		uhca_explain(
+			"%s %#x: at destroy, %u events were read and %u acknowledged; it waits for each",
+			name, number, reported, *acknowledged);
+	/* Not for equality: a forked child inherits the acknowledgements, and none of the events.
+	 */
+	while ((int32_t)(reported - *acknowledged) > 0)
 		pthread_cond_wait(cond, mutex);
 	pthread_mutex_unlock(mutex);
 }

@@ -218,3 +218,14 @@ TEST(object_of_another_context_is_refused)
 	rig.context = other.context;
 	assert_refused(try_cq(), EINVAL);
 }
+
+/* As in a forked child, for which the device reports no events. */
+TEST(destroy_does_not_wait_when_more_was_acknowledged)
+{
+	struct ibv_cq *cq;
+
+	set_up();
+	cq = try_cq();
+	ibv_ack_cq_events(cq, 3);
+	assert_ok(ibv_destroy_cq(cq));
+}
