@@ -26,7 +26,7 @@ static int command(void *file, const struct uhca_command *command)
 	return run_command(file, command);
 }
 
-static __attribute__((flatten)) int send_doorbell(uint64_t doorbell)
+static int send_doorbell(uint64_t doorbell)
 {
 	struct qp *qp = u64_to_ptr(doorbell);
 
@@ -53,7 +53,7 @@ static void recv_doorbell(uint64_t doorbell)
 	device_unlock();
 }
 
-static __attribute__((flatten)) void progress(uint64_t cq)
+static void progress(uint64_t cq)
 {
 	service_poll();
 }
