@@ -46,6 +46,7 @@ The header, the pkg-config file and the manual pages of libuhca-memwatch.
 %build
 %set_build_flags
 cmake -B build -DBUILD_TESTING=OFF -DUHCA_PROVIDER_SUBDIR=libibverbs \
+      -DCMAKE_SKIP_INSTALL_RPATH=ON \
       -DCMAKE_INSTALL_PREFIX=%{_prefix} -DCMAKE_INSTALL_LIBDIR=%{_lib}
 cmake --build build --verbose %{?_smp_mflags}
 
