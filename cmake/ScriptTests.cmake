@@ -6,9 +6,6 @@
 # programs, which have no sanitizer runtime, so all are labelled plain.
 function(uhca_script_tests script)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" TIMEOUT LABELS)
-  if(NOT TARGET uhca-provider)
-    return()
-  endif()
   if(NOT arg_TIMEOUT)
     set(arg_TIMEOUT 300)
   endif()

@@ -13,6 +13,7 @@ set(symbols ${CMAKE_CURRENT_SOURCE_DIR}/libuhca-memwatch.map)
 target_link_options(uhca-memwatch PRIVATE LINKER:--version-script=${symbols},-z,now,-z,nodelete)
 set_target_properties(uhca-memwatch PROPERTIES VERSION 1.0.0 SOVERSION 1 LINK_DEPENDS ${symbols})
 
+file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(uhca-memwatch.pc.in uhca-memwatch.pc @ONLY)
 install(TARGETS uhca-memwatch)
 install(DIRECTORY include/uhca TYPE INCLUDE)

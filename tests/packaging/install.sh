@@ -54,6 +54,16 @@ test_every_binary_carries_the_configuration() {
 	done < <(binaries prefix)
 }
 
+test_a_program_builds_against_the_installed_library() {
+	local flags
+
+	install_to "$PWD/prefix"
+	read -ra flags < <(PKG_CONFIG_PATH=$(find "$PWD/prefix" -name pkgconfig) pkg-config --cflags --libs uhca-memwatch)
+	echo 'int main(void) { return !uhca_memwatch_strerror(0); }' |
+		cc -include uhca/memwatch.h -x c - -o program "${flags[@]}"
+	LD_LIBRARY_PATH=$(dirname "$(find prefix -name libuhca-memwatch.so)") ./program
+}
+
 test_the_provider_is_never_unloaded() {
 	contains "$(readelf -d "$BUILD/lib/libuhca-rdmav34.so")" NODELETE
 }

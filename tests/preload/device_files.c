@@ -111,7 +111,7 @@ TEST(a_forked_child_cannot_use_its_parents_file_but_can_open_its_own)
 	if (!child) {
 		assert_false(is_device(fd));
 		assert_ok(close(fd));
-		assert_true(is_device(open_uverbs()));
+		assert_true(is_device(open_context()->cmd_fd));
 		execlp("true", "true", NULL);
 		abort();
 	}
