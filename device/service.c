@@ -28,8 +28,9 @@
  */
 #define PATIENCE_MAX 4096
 #define PATIENCE_MIN 16
-/* A yield that took longer than this let another thread run. */
-#define YIELD_ALONE_NS (2 * NS_PER_US)
+/* A shorter yield found no other thread. A longer one fed a thread that does not take turns. */
+#define TURN_MIN_NS (2 * NS_PER_US)
+#define TURN_MAX_NS (600 * NS_PER_US)
 
 static struct {
 	/* Written under the lock. The service thread reads them without, to leave the bias alone.
@@ -62,10 +63,14 @@ static __attribute__((noinline)) void offer_core(void)
 {
 	unsigned int patience = atomic_load_explicit(&service.patience, memory_order_relaxed);
 	uint64_t start = monotonic_ns();
+	uint64_t turn;
 
 	sched_yield();
-	if (monotonic_ns() - start > YIELD_ALONE_NS)
-		patience = MAX(patience / 4, PATIENCE_MIN);
+	turn = monotonic_ns() - start;
+	if (turn > TURN_MAX_NS)
+		patience = PATIENCE_MAX;
+	else if (turn > TURN_MIN_NS)
+		patience = MAX(patience / 2, PATIENCE_MIN);
 	else
 		patience = MIN(patience * 2, PATIENCE_MAX);
 	atomic_store_explicit(&service.patience, patience, memory_order_relaxed);
