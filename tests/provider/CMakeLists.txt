@@ -5,10 +5,6 @@ foreach(program idmap lock)
   target_link_libraries(test-${program} PRIVATE uhca-util)
 endforeach()
 
-if(NOT TARGET uhca-device)
-  return()
-endif()
-
 # The embedded device is linked only to make the device's files appear.
 add_library(uhca-mock STATIC mock.c rig.c)
 target_link_libraries(uhca-mock PUBLIC uhca-testlib uhca-verbs uhca-device)

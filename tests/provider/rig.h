@@ -14,7 +14,7 @@ enum queue_kind {
 	QUEUE_KINDS,
 };
 
-#define for_each_kind(kind) for (enum queue_kind kind = 0; kind < QUEUE_KINDS; (kind)++)
+#define for_each_kind(kind) for (enum queue_kind kind = 0; (kind) < QUEUE_KINDS; (kind)++)
 
 struct rig {
 	struct ibv_context *context;
