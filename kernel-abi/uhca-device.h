@@ -41,7 +41,10 @@ struct uhca_device_ops {
 	int (*send_doorbell)(uint64_t qp);
 	/* A ring with UHCA_RING_WANTS_DOORBELL has new entries. Called under its lock, likewise. */
 	void (*recv_doorbell)(uint64_t qp_or_srq);
-	/* Called once in a poll that finds the CQ's ring empty, under the lock for that ring. */
+	/*
+	 * Called once in a poll that finds the CQ's ring empty, under the lock for that ring. See
+	 * also UHCA_RING_LAGS.
+	 */
 	void (*progress)(uint64_t cq);
 };
 

@@ -42,6 +42,11 @@ enum uhca_ring_flags {
 	UHCA_RING_CLOSED = 1 << 1,
 	/* CQ: it overran and gets no more entries. Once it is empty, polling it fails. */
 	UHCA_RING_OVERRUN = 1 << 2,
+	/*
+	 * CQ, from its creation on: completions wait elsewhere until progress() fetches them. So
+	 * call that in every poll, and before a purge.
+	 */
+	UHCA_RING_LAGS = 1 << 3,
 };
 
 static inline void *uhca_ring_entry(struct uhca_ring *ring, uint32_t position)

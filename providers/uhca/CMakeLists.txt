@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 
 add_subdirectory(abi)
+add_subdirectory(rxe)
 
 # The verbs know a device only by its table of operations, so tests can link them to a mock.
 add_library(uhca-verbs STATIC
@@ -11,7 +12,7 @@ target_link_libraries(uhca-verbs PUBLIC uhca-abi uhca-util)
 
 set(symbol_map ${CMAKE_CURRENT_SOURCE_DIR}/libuhca.map)
 add_library(uhca-provider SHARED uhca.c)
-target_link_libraries(uhca-provider PRIVATE uhca-verbs uhca-device)
+target_link_libraries(uhca-provider PRIVATE uhca-verbs uhca-device uhca-rxe)
 # nodelete: the device leaves a thread, signal handlers and trampoline hooks that point in here.
 target_link_options(uhca-provider PRIVATE
   LINKER:--version-script=${symbol_map} LINKER:-z,nodelete)

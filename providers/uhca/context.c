@@ -83,7 +83,8 @@ static int read_limits(struct uhca_context *ctx)
 					      .max_cqe = core.base.max_cqe,
 					      .max_srq_wr = core.base.max_srq_wr,
 					      .max_srq_sge = core.base.max_srq_sge,
-					      .send_ops = driver.send_ops };
+					      .send_ops = driver.send_ops,
+					      .has_clock = core.hca_core_clock };
 	return err;
 }
 
@@ -250,7 +251,8 @@ int uhca_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_a
 int uhca_query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
 {
 	int err = check_supported("clock query", "comp_mask", values->comp_mask,
-				  IBV_VALUES_MASK_RAW_CLOCK);
+				  to_context(context)->limits.has_clock ? IBV_VALUES_MASK_RAW_CLOCK
+									: 0);
 
 	if (!err && values->comp_mask)
 		values->raw_clock = (struct timespec){ .tv_nsec = (long)monotonic_ns() };

@@ -20,6 +20,7 @@ struct device_limits {
 	uint32_t max_srq_wr;
 	uint32_t max_srq_sge;
 	uint64_t send_ops;
+	bool has_clock;
 };
 
 struct uhca_context {

@@ -147,7 +147,7 @@ static inline uint32_t entries_to_poll(struct uhca_cq *cq)
 	if (unlikely(cq->rejected))
 		return 0;
 	ready = entries_ready(cq);
-	if (ready)
+	if (ready && likely(!cq->lags))
 		return ready;
 	cq->device->progress(cq->doorbell);
 	return entries_ready(cq);
@@ -337,10 +337,12 @@ void cq_set_poll_ops(struct ibv_cq_ex *cq)
  */
 static void purge(struct uhca_cq *cq, uint32_t srqn, uint32_t qpn)
 {
-	uint32_t ready = entries_ready(cq);
 	uint32_t removed = 0;
+	uint32_t ready;
 
-	ready = MIN(ready, cq->ring.mask + 1);
+	if (cq->lags)
+		cq->device->progress(cq->doorbell);
+	ready = MIN(entries_ready(cq), cq->ring.mask + 1);
 	claim(cq, ready);
 	for (uint32_t i = ready; i--;) {
 		const struct uhca_cqe *cqe = cqe_at(&cq->ring, cq->consumer + i);

@@ -85,6 +85,7 @@ static int create_in_device(struct uhca_cq *cq, const struct ibv_cq_init_attr_ex
 	cq->ibv.handle = response.base.cq_handle;
 	cq->ibv.cqe = (int)size;
 	cq->doorbell = created.doorbell;
+	cq->lags = ring_has_flag(&cq->ring, UHCA_RING_LAGS);
 	return err;
 }
 

@@ -21,6 +21,7 @@ struct uhca_cq {
 	struct uhca_qp *recent_qp; /* the last that was looked up in `qps`, or NULL */
 	bool rejected;		   /* a CQE was, and no poll has returned the error yet */
 	bool under_valgrind;
+	bool lags; /* UHCA_RING_LAGS */
 	const struct uhca_device_ops *device;
 	uint64_t doorbell;
 	struct ibv_pd *parent_domain; /* or NULL */

@@ -1,17 +1,23 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /* What libibverbs loads: joins the verbs to the devices that they can drive. */
+#include <rdma/ib_user_ioctl_verbs.h>
 #include <string.h>
 
 #include "device/embedded.h"
 #include "providers/uhca/context.h"
+#include "providers/uhca/rxe/rxe.h"
 #include "providers/uhca/verbs.h"
 
 static const void *match_device(const char *name, uint32_t driver_id)
 {
+	if (driver_id == RDMA_DRIVER_RXE)
+		return uhca_rxe_claim(name) ? &uhca_rxe_ops : NULL;
 	return strcmp(name, UHCA_EMBEDDED_NAME) ? NULL : &uhca_embedded_ops;
 }
 
 static const struct uhca_abi_driver driver = {
+	.kernel_driver_id = RDMA_DRIVER_RXE,
+	.kernel_name_prefix = UHCA_RXE_NAME_PREFIX,
 	.match = match_device,
 	.open = uhca_open_context,
 	.context_size = sizeof(struct uhca_context),
