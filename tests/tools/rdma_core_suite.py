@@ -46,4 +46,5 @@ def check(*arguments):
         result.require_traffic(tx_messages=1000, rx_messages=1000)
 
 
-main(check, *sys.argv[1:])
+if __name__ == "__main__":
+    main(check, *sys.argv[1:])

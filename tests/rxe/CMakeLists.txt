@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+
+# These also run on uhca0, here on the host.
+uhca_test_program(two-rings)
+
+# guest_test(NAME LABEL PART...): one boot of the guest; see guest.py.
+function(guest_test name label)
+  add_test(NAME rxe.${name}
+           COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/guest.py ${CMAKE_BINARY_DIR} ${ARGN})
+  set_tests_properties(rxe.${name} PROPERTIES TIMEOUT 1800 SKIP_RETURN_CODE 77 LABELS "plain;${label}"
+                       RESOURCE_LOCK guest PROCESSORS 2
+                       ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tools)
+endfunction()
+
+guest_test(short "" switching srq_pingpong rping "verbs=^two-rings")
+guest_test(pingpongs slow all_pingpongs)
+guest_test(rdma-core-suite slow python_suite)
+guest_test(verbs slow verbs=.)
