@@ -234,10 +234,13 @@ static bool hook_ioctl(int fd, unsigned long request, void *argument, int *resul
 	return true;
 }
 
-/* rdma-core accepts only a character device. sysfs gives no number for it to compare. */
+/*
+ * rdma-core accepts only a character device. sysfs gives no number for it to compare. A copy of the
+ * uverbs file must pass too, for ibv_import_device() to get as far as saying EOPNOTSUPP.
+ */
 static void hook_after_fstat(int fd, struct stat *status)
 {
-	if (current_slot(fd))
+	if (current_slot(fd) || is_uverbs_file(fd, status))
 		status->st_mode = S_IFCHR | 0666;
 }
 

@@ -9,7 +9,9 @@
 #ifndef UHCA_DEVICE_FILES_H
 #define UHCA_DEVICE_FILES_H
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <sys/stat.h>
 
 /* Functions that return int return 0 or a positive errno. */
 struct device_file {
@@ -31,6 +33,8 @@ struct device_file {
 };
 
 extern const struct device_file uverbs_file;
+/* Also knows a copy made by dup() or fork(). `status` is the kernel's. Async-signal-safe. */
+bool is_uverbs_file(int fd, const struct stat *status);
 
 struct open_file {
 	const struct device_file *kind;

@@ -20,6 +20,22 @@
 #include "util/log.h"
 #include "util/util.h"
 
+#define SEALS (F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL)
+/* The sticky bit means nothing on a file, so it can mark this one. */
+#define MODE (S_ISVTX | 0600)
+
+bool is_uverbs_file(int fd, const struct stat *status)
+{
+	int saved_errno = errno;
+	int seals;
+
+	if (status->st_mode != (S_IFREG | MODE) || status->st_size)
+		return false;
+	seals = fcntl(fd, F_GET_SEALS);
+	errno = saved_errno;
+	return seals >= 0 && (seals & SEALS) == SEALS;
+}
+
 /* Sealed and empty, so that a write that bypasses the trampoline fails. */
 static int uverbs_open(int flags, int *fd, void **state)
 {
@@ -27,7 +43,8 @@ static int uverbs_open(int flags, int *fd, void **state)
 			   MFD_ALLOW_SEALING | (flags & O_CLOEXEC ? MFD_CLOEXEC : 0));
 	if (*fd < 0)
 		return errno;
-	fcntl(*fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL);
+	fchmod(*fd, MODE);
+	fcntl(*fd, F_ADD_SEALS, SEALS);
 	return 0;
 }
 

@@ -10,6 +10,8 @@ enum command_flags {
 	DESTROYS = 1 << 0,
 	/* Called once for each event, so it makes no system call of its own. */
 	FREQUENT = 1 << 1,
+	/* Needs nothing of the parent's, so it works on a context that a forked child inherited. */
+	STANDALONE = 1 << 2,
 };
 
 struct command_info {
@@ -50,7 +52,7 @@ static const struct command_info commands[] = {
 	{ UHCA_CMD_REJECT_CQE, cmd_reject_cqe, OURS(handle) },
 	{ CMD(ALLOC_MW), cmd_alloc_mw, BOTH(alloc_mw) },
 	{ CMD(DEALLOC_MW), cmd_dealloc_mw, CORE(dealloc_mw), .flags = DESTROYS },
-	{ UHCA_CMD_ALLOC_DM, cmd_alloc_dm, OURS(alloc_dm), OURS(alloc_dm_resp) },
+	{ UHCA_CMD_ALLOC_DM, cmd_alloc_dm, OURS(alloc_dm), OURS(alloc_dm_resp), .flags = STANDALONE },
 	{ UHCA_CMD_FREE_DM, cmd_free_dm, OURS(handle), .flags = DESTROYS },
 	{ CMD(ALLOC_PD), cmd_alloc_pd, BOTH(alloc_pd) },
 	{ CMD(DEALLOC_PD), cmd_dealloc_pd, CORE(dealloc_pd), .flags = DESTROYS },
@@ -85,7 +87,7 @@ int run_command(struct context *context, const struct uhca_command *command)
 		return uhca_refuse(EINVAL, "command 0x%x is too short", command->op);
 	if (context->inherited && info->flags & DESTROYS)
 		return 0;
-	if (context->inherited)
+	if (context->inherited && !(info->flags & STANDALONE))
 		return uhca_refuse(EIO, "a forked child must open the device afresh");
 
 	if (!(info->flags & FREQUENT))

@@ -168,7 +168,7 @@ int cmd_reg_dm_mr(struct context *context, const struct uhca_command *command)
 		return EINVAL;
 	if (!(mapping.access & IBV_ACCESS_ZERO_BASED) || mapping.access & IBV_ACCESS_ON_DEMAND)
 		return uhca_refuse(EINVAL, "MR: device memory is zero-based, and not on demand");
-	if (!mapping.length || !range_contains(0, dm->length, request->offset, mapping.length))
+	if (!range_contains(0, dm->length, request->offset, mapping.length))
 		return uhca_refuse(EINVAL,
 				   "MR: the device memory has %" PRIu64 " bytes, not %" PRIu64
 				   " from %" PRIu64,

@@ -3,18 +3,27 @@
 
 #include <string.h>
 
-static int check_bounds(const struct uhca_dm *dm, uint64_t offset, size_t length)
+/* Adapters copy whole words only. */
+#define DM_WORD 4
+
+static int check_copy(const struct uhca_dm *dm, uint64_t offset, size_t length)
 {
-	if (offset <= dm->length && length <= dm->length - offset)
-		return 0;
-	return uhca_refuse(EFAULT,
-			   "device memory %u: copy of %zu bytes at %" PRIu64 ", but it has %zu",
-			   dm->handle, length, offset, dm->length);
+	if (offset > dm->length || length > dm->length - offset)
+		return uhca_refuse(EFAULT,
+				   "device memory %u: copy of %zu bytes at %" PRIu64
+				   ", but it has %zu",
+				   dm->handle, length, offset, dm->length);
+	if ((offset | length) % DM_WORD)
+		return uhca_refuse(EINVAL,
+				   "device memory %u: copy of %zu bytes at %" PRIu64
+				   "; both must be multiples of %d",
+				   dm->handle, length, offset, DM_WORD);
+	return 0;
 }
 
 static int copy_to_dm(struct ibv_dm *dm, uint64_t offset, const void *from, size_t length)
 {
-	int err = check_bounds(to_dm(dm), offset, length);
+	int err = check_copy(to_dm(dm), offset, length);
 
 	if (!err && length)
 		memcpy(to_dm(dm)->memory + offset, from, length);
@@ -23,7 +32,7 @@ static int copy_to_dm(struct ibv_dm *dm, uint64_t offset, const void *from, size
 
 static int copy_from_dm(void *to, struct ibv_dm *dm, uint64_t offset, size_t length)
 {
-	int err = check_bounds(to_dm(dm), offset, length);
+	int err = check_copy(to_dm(dm), offset, length);
 
 	if (!err && length)
 		memcpy(to, to_dm(dm)->memory + offset, length);

@@ -290,6 +290,8 @@ TEST(device_memory_is_copied_to_and_from_within_its_bounds)
 	assert_pattern(data, LENGTH, 1);
 	assert_int_equal(ibv_memcpy_to_dm(dm, 256 - 4, data, 8), EFAULT);
 	assert_int_equal(ibv_memcpy_from_dm(data, dm, -4ULL, 8), EFAULT);
+	assert_int_equal(ibv_memcpy_to_dm(dm, 1, data, 4), EINVAL);
+	assert_int_equal(ibv_memcpy_from_dm(data, dm, 4, 3), EINVAL);
 }
 
 TEST(device_memory_can_be_registered_and_is_then_busy)
