@@ -52,14 +52,14 @@ static const struct command_info commands[] = {
 	{ UHCA_CMD_REJECT_CQE, cmd_reject_cqe, OURS(handle) },
 	{ CMD(ALLOC_MW), cmd_alloc_mw, BOTH(alloc_mw) },
 	{ CMD(DEALLOC_MW), cmd_dealloc_mw, CORE(dealloc_mw), .flags = DESTROYS },
-	{ UHCA_CMD_ALLOC_DM, cmd_alloc_dm, OURS(alloc_dm), OURS(alloc_dm_resp), .flags = STANDALONE },
+	{ UHCA_CMD_ALLOC_DM, cmd_alloc_dm, OURS(alloc_dm), OURS(alloc_dm_resp), 0, 0, STANDALONE },
 	{ UHCA_CMD_FREE_DM, cmd_free_dm, OURS(handle), .flags = DESTROYS },
 	{ CMD(ALLOC_PD), cmd_alloc_pd, BOTH(alloc_pd) },
 	{ CMD(DEALLOC_PD), cmd_dealloc_pd, CORE(dealloc_pd), .flags = DESTROYS },
 	{ CMD(GET_CONTEXT), cmd_get_context, BOTH(get_context) },
-	{ CMD(QUERY_PORT), cmd_query_port, BOTH(query_port) },
+	{ CMD(QUERY_PORT), cmd_query_port, BOTH(query_port), .flags = STANDALONE },
 	{ UHCA_EX_COMMAND(QUERY_DEVICE), cmd_query_device, BOTH(ex_query_device), 0,
-	  OURS(query_device_resp) },
+	  OURS(query_device_resp), STANDALONE },
 };
 /* clang-format on */
 
