@@ -8,6 +8,8 @@ add_library(uhca-device STATIC
   service.c
   uverbs-file.c
   guard/guard.c
+  link/bulk.c
+  link/bulk_copy.c
   link/local.c
   link/names.c
   link/shm.c

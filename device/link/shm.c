@@ -12,6 +12,7 @@
 
 #include "device/counters.h"
 #include "device/guard/guard.h"
+#include "device/link/bulk.h"
 #include "device/link/shm_layout.h"
 #include "device/loop.h"
 #include "util/log.h"
@@ -21,6 +22,11 @@
 /* The peer hears of free room at least this often. */
 #define ANNOUNCE_SLOTS 32
 #define ANNOUNCE_BYTES (16 * 1024)
+
+/* Links of one process that may touch all of their data ring. */
+#define WIDE_LINKS 4
+/* How many slots ahead a sender takes lines for writing. */
+#define SLOTS_AHEAD 8
 
 /* Positions in the two rings of one direction. They run freely. */
 struct cursor {
@@ -37,11 +43,14 @@ struct shm_link {
 	struct cursor room_end; /* as far as we know that we may send */
 	uint32_t reserved_length;
 	uint32_t reserved_header;
+	bool may_be_wide;
+	struct bulk_tuner tuner;
 
 	struct cursor received;
 	struct cursor announced;
 	const unsigned char *payload; /* of the packet last peeked at */
 	uint32_t payload_span;	      /* how much of the data ring that takes */
+	bool payload_uncached;
 	uint16_t recorded_ack;
 	uint16_t told_ack; /* announced, or carried by a packet */
 	bool aborted;
@@ -50,6 +59,10 @@ struct shm_link {
 	struct watch socket;
 	struct direct_end direct;
 };
+
+static unsigned int wide_links;
+
+const struct device_part shm_part = { NULL, NULL, &wide_links, sizeof(wide_links) };
 
 static struct shm_link *to_shm(struct link *link)
 {
@@ -90,12 +103,28 @@ static bool find_room(struct shm_link *shm, uint32_t span)
 	return has_room(shm, span);
 }
 
+static uint32_t rest_of_ring(uint32_t position)
+{
+	return SHM_DATA_BYTES - position % SHM_DATA_BYTES;
+}
+
+/* How much of the data ring the next payload leaves out. */
+static uint32_t data_skip(const struct shm_link *shm)
+{
+	bool wide = shm->tuner.way != BULK_CORE_TO_CORE && shm->may_be_wide;
+
+	if (wide || shm->sent.data % SHM_DATA_BYTES < SHM_NARROW_BYTES)
+		return 0;
+	return rest_of_ring(shm->sent.data);
+}
+
 static struct packet *reserve(struct link *link, uint8_t flags, uint32_t length)
 {
 	struct shm_link *shm = to_shm(link);
 	uint32_t header_size = packet_header_size(flags);
-	uint32_t span =
-		fits_in_slot(header_size, length) ? 0 : data_span(UHCA_CACHE_LINE - 1, length);
+	uint32_t span = fits_in_slot(header_size, length)
+				? 0
+				: data_skip(shm) + data_span(SHM_SKEW_MASK, length);
 
 	if (unlikely(!has_room(shm, span)) && !find_room(shm, span))
 		return NULL;
@@ -104,31 +133,61 @@ static struct packet *reserve(struct link *link, uint8_t flags, uint32_t length)
 	return &shm->mine->slots[shm->sent.slot % SHM_SLOTS].packet;
 }
 
+static __attribute__((noinline)) void tune(struct shm_link *shm)
+{
+	find_room(shm, 0);
+	bulk_tune(&shm->tuner, shm->sent.slot, shm->room_end.slot - SHM_SLOTS, monotonic_ns());
+	if (shm->tuner.way != BULK_CORE_TO_CORE && !shm->may_be_wide && wide_links < WIDE_LINKS) {
+		shm->may_be_wide = true;
+		wide_links++;
+	}
+}
+
+static inline bool gather(enum bulk_way way, unsigned char *to, const struct iovec *payload, int count)
+{
+	for (const struct iovec *piece = payload; piece < payload + count; to += piece++->iov_len)
+		if (unlikely(!(way == BULK_CORE_TO_CORE
+				       ? guarded_copy(to, piece->iov_base, piece->iov_len)
+				       : bulk_write(way, to, piece->iov_base, piece->iov_len))))
+			return false;
+	return true;
+}
+
+static __attribute__((noinline)) bool commit_data(struct shm_link *shm, union shm_slot *slot,
+						  const struct iovec *payload, int count)
+{
+	uint32_t length = shm->reserved_length;
+	bool bulk = length >= BULK_MIN_BYTES;
+	enum bulk_way way = bulk ? shm->tuner.way : BULK_CORE_TO_CORE;
+	/* String copies are quickest between addresses that agree within a line. */
+	uint8_t skew = bulk ? (uintptr_t)payload->iov_base & SHM_SKEW_MASK : 0;
+	uint32_t skip = data_skip(shm);
+	uint32_t start = shm->sent.data + skip;
+
+	if (!gather(way, shm->mine->data + start % SHM_DATA_BYTES + skew, payload, count))
+		return false;
+	slot->placement = skew | (skip ? SHM_RESTART : 0) | (way == BULK_CORE_TO_CORE ? 0 : SHM_UNCACHED);
+	shm->sent.data = start + data_span(skew, length);
+	if (bulk && bulk_count(&shm->tuner, length))
+		tune(shm);
+	return true;
+}
+
 static bool commit(struct link *link, const struct iovec *payload, int count)
 {
 	struct shm_link *shm = to_shm(link);
-	union shm_slot *slot = &shm->mine->slots[shm->sent.slot % SHM_SLOTS];
-	unsigned char *to = slot->bytes + shm->reserved_header;
-	uint32_t span = 0;
+	uint32_t position = shm->sent.slot;
+	union shm_slot *slot = &shm->mine->slots[position % SHM_SLOTS];
 
-	if (!fits_in_slot(shm->reserved_header, shm->reserved_length)) {
-		/* String copies are quickest between addresses that agree within a line. */
-		uint8_t skew = (uintptr_t)payload->iov_base % UHCA_CACHE_LINE;
-
-		if (shm->reserved_length < 1024)
-			skew = 0;
-		to = shm->mine->data + shm->sent.data % SHM_DATA_BYTES + skew;
-		span = data_span(skew, shm->reserved_length);
-		slot->skew = skew;
-	}
-	for (int i = 0; i < count; to += payload[i++].iov_len)
-		if (unlikely(!guarded_copy(to, payload[i].iov_base, payload[i].iov_len)))
-			return false;
+	if (unlikely(fits_in_slot(shm->reserved_header, shm->reserved_length)
+			     ? !gather(BULK_CORE_TO_CORE, slot->bytes + shm->reserved_header, payload, count)
+			     : !commit_data(shm, slot, payload, count)))
+		return false;
 
 	/* Release: pairs with peek(). */
-	atomic_store_explicit(&slot->lap, lap_of(shm->sent.slot), memory_order_release);
-	shm->sent.slot++;
-	shm->sent.data += span;
+	atomic_store_explicit(&slot->lap, lap_of(position), memory_order_release);
+	prefetch_for_write(&shm->mine->slots[(position + SLOTS_AHEAD) % SHM_SLOTS]);
+	shm->sent.slot = position + 1;
 	shm->told_ack = shm->recorded_ack;
 	return true;
 }
@@ -190,7 +249,7 @@ static bool peek(struct link *link, struct packet *packet)
 {
 	struct shm_link *shm = to_shm(link);
 	union shm_slot *slot = &shm->theirs->slots[shm->received.slot % SHM_SLOTS];
-	uint32_t header_size, skew;
+	uint32_t header_size, placement, skip;
 
 	/* Acquire: pairs with commit(). */
 	if (atomic_load_explicit(&slot->lap, memory_order_acquire) != lap_of(shm->received.slot) ||
@@ -204,24 +263,30 @@ static bool peek(struct link *link, struct packet *packet)
 	if (fits_in_slot(header_size, packet->length)) {
 		shm->payload = slot->bytes + header_size;
 		shm->payload_span = 0;
+		shm->payload_uncached = false;
 		return true;
 	}
 	if (unlikely(packet->length > SHM_MAX_PAYLOAD)) {
 		abort_link(link);
 		return false;
 	}
-	skew = packet->link_private[offsetof(union shm_slot, skew)] % UHCA_CACHE_LINE;
-	shm->payload = shm->theirs->data + shm->received.data % SHM_DATA_BYTES + skew;
-	shm->payload_span = data_span(skew, packet->length);
+	placement = packet->link_private[offsetof(union shm_slot, placement)];
+	skip = placement & SHM_RESTART ? rest_of_ring(shm->received.data) : 0;
+	shm->payload = shm->theirs->data + (shm->received.data + skip) % SHM_DATA_BYTES +
+		       (placement & SHM_SKEW_MASK);
+	shm->payload_span = skip + data_span(placement & SHM_SKEW_MASK, packet->length);
+	shm->payload_uncached = placement & SHM_UNCACHED;
 	return true;
 }
 
 static bool read_payload(struct link *link, const struct iovec *to, int count)
 {
-	const unsigned char *from = to_shm(link)->payload;
+	struct shm_link *shm = to_shm(link);
+	const unsigned char *from = shm->payload;
 
 	for (int i = 0; i < count; from += to[i++].iov_len)
-		if (unlikely(!guarded_copy(to[i].iov_base, from, to[i].iov_len)))
+		if (unlikely(!(shm->payload_uncached ? bulk_read(to[i].iov_base, from, to[i].iov_len)
+						     : guarded_copy(to[i].iov_base, from, to[i].iov_len))))
 			return false;
 	return true;
 }
@@ -287,6 +352,7 @@ static void destroy(struct link *link)
 {
 	struct shm_link *shm = to_shm(link);
 
+	wide_links -= shm->may_be_wide;
 	watch_close(&shm->socket);
 	munmap(shm->segment, sizeof(*shm->segment));
 	free(shm);

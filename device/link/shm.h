@@ -6,7 +6,10 @@
 
 #include <sys/types.h>
 
+#include "device/device.h"
 #include "device/link/link.h"
+
+extern const struct device_part shm_part;
 
 /* Returns a sealed memfd for one link, or -1 with errno set. */
 int shm_create_memory(void);

@@ -18,16 +18,25 @@
 #define SHM_VERSION 1
 
 #define SHM_SLOTS 512
-#define SHM_DATA_BYTES (256 * 1024)
+#define SHM_DATA_BYTES (2 * 1024 * 1024L)
+/* A sender touches only so much of the data ring, unless more proves quicker. */
+#define SHM_NARROW_BYTES (256 * 1024L)
 #define SHM_MAX_PAYLOAD (32 * 1024)
 /* Adjacent lines are fetched in pairs. */
 #define SHM_APART (2 * UHCA_CACHE_LINE)
+
+/* Where in the data ring a payload is. */
+enum shm_placement {
+	SHM_SKEW_MASK = UHCA_CACHE_LINE - 1, /* from the start of a line to the payload */
+	SHM_RESTART = 1 << 6, /* the rest of the ring is skipped first */
+	SHM_UNCACHED = 1 << 7, /* a hint: it has probably left the sender's cache */
+};
 
 /* A payload that fits follows its header. Any other is next in the data ring. */
 union shm_slot {
 	struct {
 		_Atomic uint8_t lap; /* of the ring, from 1; stored last */
-		uint8_t skew;	     /* from the start of a line of the data ring to the payload */
+		uint8_t placement;
 	};
 	struct packet packet;
 	unsigned char bytes[UHCA_CACHE_LINE];

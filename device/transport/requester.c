@@ -12,8 +12,8 @@
 #include "device/uverbs/context.h"
 #include "util/log.h"
 
-/* Packets of one long read that may await their response. */
-#define READ_PIPELINE 16
+/* Packets of reads that may await their response. They take none of the responder's resources. */
+#define READ_PIPELINE 96
 
 /* What became of an attempt to send the next packet. */
 enum outcome {
@@ -239,10 +239,11 @@ static inline bool must_await_responses(const struct qp *qp, const struct uhca_s
 
 	if (likely(!awaited))
 		return false;
-	if (qp->requester.next.offset)
-		return traits & OP_READ && awaited >= READ_PIPELINE;
-	return wqe->flags & IBV_SEND_FENCE ||
-	       (traits & OP_RESPONSE && awaited >= qp->attr.max_rd_atomic);
+	if (wqe->flags & IBV_SEND_FENCE && !qp->requester.next.offset)
+		return true;
+	if (traits & OP_ATOMIC)
+		return awaited >= qp->attr.max_rd_atomic;
+	return traits & OP_READ && awaited >= READ_PIPELINE;
 }
 
 /* Moves on past a packet that stood for `length` bytes of its message. */

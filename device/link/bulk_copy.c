@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* The copies for data that is in no cache of this core: plain vector loops that fetch far ahead. */
+#include "device/guard/guard.h"
+#include "device/link/bulk.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define AHEAD 2048
+#define VECTOR_COPY __attribute__((target("avx2,prfchw"), no_sanitize("address", "thread")))
+
+/* Whole cache lines, to an aligned address. */
+struct lines {
+	char *to;
+	const char *from;
+	size_t length;
+};
+
+static VECTOR_COPY void copy_through_cache(void *argument)
+{
+	const struct lines lines = *(struct lines *)argument;
+
+	for (size_t i = 0; i < MIN(AHEAD, lines.length); i += UHCA_CACHE_LINE)
+		__builtin_prefetch(lines.from + i);
+	for (size_t i = 0; i < lines.length; i += UHCA_CACHE_LINE) {
+		const __m256i *from = (const void *)(lines.from + i);
+		__m256i low = _mm256_loadu_si256(from), high = _mm256_loadu_si256(from + 1);
+		__m256i *to = (void *)(lines.to + i);
+
+		if (i + AHEAD < lines.length) {
+			__builtin_prefetch(lines.from + i + AHEAD);
+			__builtin_prefetch(lines.to + i + AHEAD, 1);
+		}
+		_mm256_store_si256(to, low);
+		_mm256_store_si256(to + 1, high);
+	}
+}
+
+static VECTOR_COPY void copy_to_memory(void *argument)
+{
+	const struct lines lines = *(struct lines *)argument;
+
+	for (size_t i = 0; i < lines.length; i += UHCA_CACHE_LINE) {
+		const __m256i *from = (const void *)(lines.from + i);
+		__m256i low = _mm256_loadu_si256(from), high = _mm256_loadu_si256(from + 1);
+		__m256i *to = (void *)(lines.to + i);
+
+		_mm256_stream_si256(to, low);
+		_mm256_stream_si256(to + 1, high);
+	}
+}
+
+static bool copy_with(void (*copy_lines)(void *), char *to, const char *from, size_t length)
+{
+	size_t head = -(uintptr_t)to % UHCA_CACHE_LINE;
+	size_t body, tail;
+
+	if (length < head + UHCA_CACHE_LINE || !__builtin_cpu_supports("avx2"))
+		return guarded_copy(to, from, length);
+	tail = (length - head) % UHCA_CACHE_LINE;
+	body = length - head - tail;
+	return guarded_copy(to, from, head) &&
+	       guard_call(copy_lines, &(struct lines){ to + head, from + head, body }) &&
+	       guarded_copy(to + head + body, from + head + body, tail);
+}
+
+bool bulk_write(enum bulk_way way, void *to, const void *from, size_t length)
+{
+	bool copied = copy_with(way == BULK_MEMORY ? copy_to_memory : copy_through_cache, to, from,
+				length);
+
+	/* A release store does not order streaming stores. */
+	_mm_sfence();
+	return copied;
+}
+
+bool bulk_read(void *to, const void *from, size_t length)
+{
+	/* The compiler may store a line's halves in either order, and the last byte must land last. */
+	size_t body = length - MIN(length, sizeof(uint64_t));
+
+	return copy_with(copy_through_cache, to, from, body) &&
+	       guarded_copy((char *)to + body, (const char *)from + body, length - body);
+}
+
+#else
+
+bool bulk_write(enum bulk_way way, void *to, const void *from, size_t length)
+{
+	return guarded_copy(to, from, length);
+}
+
+bool bulk_read(void *to, const void *from, size_t length)
+{
+	return guarded_copy(to, from, length);
+}
+
+#endif
