@@ -12,10 +12,13 @@ add_library(uhca-device STATIC
   link/bulk_copy.c
   link/local.c
   link/names.c
+  link/sealed.c
+  link/segment.c
   link/shm.c
   transport/answers.c
   transport/complete.c
   transport/direct.c
+  transport/group.c
   transport/keys.c
   transport/peer.c
   transport/replies.c
@@ -30,6 +33,7 @@ add_library(uhca-device STATIC
   uverbs/events.c
   uverbs/modify_qp.c
   uverbs/mr.c
+  uverbs/multicast.c
   uverbs/numbers.c
   uverbs/qp.c
   uverbs/query.c

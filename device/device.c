@@ -7,6 +7,7 @@
 #include "device/counters.h"
 #include "device/link/local.h"
 #include "device/link/names.h"
+#include "device/link/segment.h"
 #include "device/link/shm.h"
 #include "device/loop.h"
 #include "device/service.h"
@@ -19,8 +20,9 @@
 
 /* In the order in which they start. */
 static const struct device_part *const parts[] = {
-	&loop_part,	&names_part,   &keys_part, &direct_part,  &shm_part, &local_part,	 &peers_part,
-	&contexts_part, &numbers_part, &dm_part,   &channel_part, &service_part,
+	&loop_part,	&names_part,   &keys_part,     &direct_part,  &shm_part,
+	&local_part,	&peers_part,   &contexts_part, &numbers_part, &dm_part,
+	&segments_part, &channel_part, &service_part,
 };
 
 struct uhca_lock device_mutex;

@@ -34,7 +34,7 @@ int watch_open(struct watch *watch, int fd, uint32_t events,
 	if (error)
 		goto close_fd;
 	event.data.u64 = id;
-	if (epoll_ctl(loop.epoll_fd, EPOLL_CTL_ADD, fd, &event)) {
+	if (ready && epoll_ctl(loop.epoll_fd, EPOLL_CTL_ADD, fd, &event)) {
 		error = errno;
 		goto remove_id;
 	}

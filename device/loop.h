@@ -29,7 +29,10 @@ struct timer {
 
 extern const struct device_part loop_part;
 
-/* Takes over `fd`, even if it fails; -1 stands for a call that has just set errno. 0 or errno. */
+/*
+ * Takes over `fd`, even if it fails; -1 stands for a call that has just set errno. Without `ready`,
+ * the descriptor is only kept. 0 or errno.
+ */
 int watch_open(struct watch *watch, int fd, uint32_t events,
 	       void (*ready)(struct watch *watch, uint32_t events));
 void watch_change(struct watch *watch, uint32_t events);

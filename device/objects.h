@@ -14,6 +14,7 @@
 
 /* An object uses only objects of later types. */
 enum object_type {
+	OBJECT_ATTACHMENT,
 	OBJECT_QP,
 	OBJECT_AH,
 	OBJECT_MW,
@@ -67,6 +68,7 @@ struct ah {
 	struct object object;
 	struct pd *pd;
 	struct ib_uverbs_ah_attr attr;
+	struct group *group; /* if the address is a multicast one */
 };
 
 enum cq_notify {
@@ -117,6 +119,8 @@ struct requester {
 	bool blocked;	  /* in its peer's queue, for want of room */
 	bool established; /* the responder has accepted a request, and so our addresses and PSN */
 	TAILQ_ENTRY(qp) blocked_entry;
+	/* A multicast that ran out of room: its WQE, and the place in its group to go on from. */
+	struct send_position fanout;
 };
 
 /* A receive request that the responder has taken off its ring. */
@@ -158,6 +162,7 @@ struct qp {
 	struct ib_uverbs_query_qp_resp attr; /* less the PSNs, which the two sides keep */
 	struct responder responder;
 	struct timer timer;
+	LIST_HEAD(, attachment) attachments;
 };
 
 static inline bool qp_type_is_reliable(uint8_t type)

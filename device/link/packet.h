@@ -57,7 +57,7 @@ struct packet {
 		uint32_t qkey;	    /* UD */
 	};
 
-	uint64_t addr; /* of this packet's first byte */
+	uint64_t addr; /* of this packet's first byte; UD: the id of its multicast group */
 	uint32_t rkey;
 	uint32_t srqn;
 };

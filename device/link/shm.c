@@ -2,22 +2,19 @@
 #include "device/link/shm.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "device/counters.h"
 #include "device/guard/guard.h"
 #include "device/link/bulk.h"
+#include "device/link/sealed.h"
 #include "device/link/shm_layout.h"
 #include "device/loop.h"
 #include "util/log.h"
-
-#define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 
 /* The peer hears of free room at least this often. */
 #define ANNOUNCE_SLOTS 32
@@ -143,7 +140,8 @@ static __attribute__((noinline)) void tune(struct shm_link *shm)
 	}
 }
 
-static inline bool gather(enum bulk_way way, unsigned char *to, const struct iovec *payload, int count)
+static inline bool gather(enum bulk_way way, unsigned char *to, const struct iovec *payload,
+			  int count)
 {
 	for (const struct iovec *piece = payload; piece < payload + count; to += piece++->iov_len)
 		if (unlikely(!(way == BULK_CORE_TO_CORE
@@ -166,7 +164,8 @@ static __attribute__((noinline)) bool commit_data(struct shm_link *shm, union sh
 
 	if (!gather(way, shm->mine->data + start % SHM_DATA_BYTES + skew, payload, count))
 		return false;
-	slot->placement = skew | (skip ? SHM_RESTART : 0) | (way == BULK_CORE_TO_CORE ? 0 : SHM_UNCACHED);
+	slot->placement =
+		skew | (skip ? SHM_RESTART : 0) | (way == BULK_CORE_TO_CORE ? 0 : SHM_UNCACHED);
 	shm->sent.data = start + data_span(skew, length);
 	if (bulk && bulk_count(&shm->tuner, length))
 		tune(shm);
@@ -180,7 +179,8 @@ static bool commit(struct link *link, const struct iovec *payload, int count)
 	union shm_slot *slot = &shm->mine->slots[position % SHM_SLOTS];
 
 	if (unlikely(fits_in_slot(shm->reserved_header, shm->reserved_length)
-			     ? !gather(BULK_CORE_TO_CORE, slot->bytes + shm->reserved_header, payload, count)
+			     ? !gather(BULK_CORE_TO_CORE, slot->bytes + shm->reserved_header,
+				       payload, count)
 			     : !commit_data(shm, slot, payload, count)))
 		return false;
 
@@ -285,8 +285,9 @@ static bool read_payload(struct link *link, const struct iovec *to, int count)
 	const unsigned char *from = shm->payload;
 
 	for (int i = 0; i < count; from += to[i++].iov_len)
-		if (unlikely(!(shm->payload_uncached ? bulk_read(to[i].iov_base, from, to[i].iov_len)
-						     : guarded_copy(to[i].iov_base, from, to[i].iov_len))))
+		if (unlikely(!(shm->payload_uncached
+				       ? bulk_read(to[i].iov_base, from, to[i].iov_len)
+				       : guarded_copy(to[i].iov_base, from, to[i].iov_len))))
 			return false;
 	return true;
 }
@@ -388,33 +389,7 @@ static void socket_ready(struct watch *watch, uint32_t events)
 
 int shm_create_memory(void)
 {
-	int fd = memfd_create("uhca-link", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-
-	if (fd >= 0 &&
-	    (ftruncate(fd, sizeof(struct shm_segment)) || fcntl(fd, F_ADD_SEALS, SEALS))) {
-		close(fd);
-		return -1;
-	}
-	return fd;
-}
-
-/* The seals keep the peer from truncating the memory, which would kill us with SIGBUS. */
-static struct shm_segment *map_segment(int fd)
-{
-	struct shm_segment *segment;
-	int seals = fcntl(fd, F_GET_SEALS);
-	struct stat status;
-
-	if (seals < 0 || (seals & SEALS) != SEALS || fstat(fd, &status) ||
-	    status.st_size != sizeof(*segment)) {
-		errno = EPROTO;
-		return NULL;
-	}
-	segment = mmap(NULL, sizeof(*segment), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (segment == MAP_FAILED)
-		return NULL;
-	madvise(segment, sizeof(*segment), MADV_DONTFORK);
-	return segment;
+	return sealed_create("uhca-link", sizeof(struct shm_segment));
 }
 
 int shm_link_open(int socket_fd, int memory_fd, bool caller, uint32_t route, pid_t peer_pid)
@@ -423,7 +398,7 @@ int shm_link_open(int socket_fd, int memory_fd, bool caller, uint32_t route, pid
 	int error;
 
 	if (shm)
-		shm->segment = map_segment(memory_fd);
+		shm->segment = sealed_map(memory_fd, sizeof(*shm->segment));
 	if (!shm || !shm->segment) {
 		error = errno;
 		close(socket_fd);

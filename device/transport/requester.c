@@ -8,6 +8,7 @@
 #include "device/transport/complete.h"
 #include "device/transport/datagram.h"
 #include "device/transport/direct.h"
+#include "device/transport/group.h"
 #include "device/transport/opcodes.h"
 #include "device/uverbs/context.h"
 #include "util/log.h"
@@ -166,12 +167,62 @@ static inline enum outcome end_packet(struct qp *qp, const struct iovec *pieces,
 	return SENT;
 }
 
+/* To a QP at the requester's peer. `pieces` start with the GRH, if there is one. */
+static inline enum outcome copy_datagram(struct qp *qp, const struct uhca_send_wqe *wqe,
+					 const struct ah *ah, uint32_t dest_qpn,
+					 const struct iovec *pieces, int count)
+{
+	bool global = ah->attr.is_global;
+	uint8_t flags =
+		PACKET_FIRST | (global ? PACKET_GRH : 0) | (ah->group ? PACKET_EXTENDED : 0);
+	struct packet *packet =
+		begin_packet(qp, wqe, flags, wqe->length + global * sizeof(struct ibv_grh));
+
+	if (!packet)
+		return NO_ROOM;
+	packet->sl = ah->attr.sl;
+	packet->dest_qpn = dest_qpn;
+	packet->imm = wqe->imm;
+	packet->qkey = wqe->ud.qkey & QKEY_USE_OWN ? qp->attr.qkey : wqe->ud.qkey;
+	if (ah->group)
+		packet->addr = group_id(ah->group);
+	if (end_packet(qp, pieces, count) != SENT)
+		return STOPPED;
+	/* The next packet may go elsewhere. */
+	link_call(flush, qp->requester.peer->link);
+	return SENT;
+}
+
+static __attribute__((noinline)) enum outcome multicast(struct qp *qp,
+							const struct uhca_send_wqe *wqe,
+							const struct ah *ah,
+							const struct iovec *pieces, int count)
+{
+	struct requester *requester = &qp->requester;
+	uint32_t place =
+		requester->fanout.wqe == requester->next.wqe ? requester->fanout.offset : 0;
+
+	requester->fanout.offset = 0;
+	for (uint32_t qpn; (qpn = group_next_qp(ah->group, &place)); place++) {
+		enum outcome outcome;
+
+		choose_peer(qp, route_to(identity_lid(), qpn));
+		outcome = copy_datagram(qp, wqe, ah, qpn, pieces, count);
+		if (outcome == NO_ROOM)
+			requester->fanout = (struct send_position){ requester->next.wqe, place };
+		if (outcome != SENT)
+			return outcome;
+	}
+	return finish(qp);
+}
+
 static enum outcome send_datagram(struct qp *qp, const struct uhca_send_wqe *wqe)
 {
 	const struct ah *ah =
 		(const struct ah *)object_find(qp->object.context, OBJECT_AH, wqe->ud.ah);
 	struct iovec pieces[1 + UHCA_MAX_SGE];
-	struct packet *packet;
+	uint32_t dest_qpn = wqe->ud.qpn & (IDMAP_IDS - 1);
+	enum outcome outcome;
 	struct ibv_grh grh;
 	bool global;
 	int count;
@@ -190,27 +241,18 @@ static enum outcome send_datagram(struct qp *qp, const struct uhca_send_wqe *wqe
 	if (unlikely(count < 0))
 		return fail_in_turn(qp, IBV_WC_LOC_PROT_ERR);
 	if (global) {
-		if (!gid_is_at(ah->attr.grh.dgid, ah->attr.dlid))
+		if (ah->group ? dest_qpn != MULTICAST_QPN
+			      : !gid_is_at(ah->attr.grh.dgid, ah->attr.dlid))
 			return send_into_void(qp);
 		grh = make_grh(&ah->attr.grh, wqe->length);
 		pieces[0] = (struct iovec){ &grh, sizeof(grh) };
 	}
-	if (!choose_peer(qp, route_to(ah->attr.dlid, wqe->ud.qpn)))
+	if (ah->group)
+		return multicast(qp, wqe, ah, pieces, count + global);
+	if (!choose_peer(qp, route_to(ah->attr.dlid, dest_qpn)))
 		return send_into_void(qp);
-
-	packet = begin_packet(qp, wqe, PACKET_FIRST | (global ? PACKET_GRH : 0),
-			      wqe->length + global * sizeof(grh));
-	if (!packet)
-		return NO_ROOM;
-	packet->sl = ah->attr.sl;
-	packet->dest_qpn = wqe->ud.qpn & (IDMAP_IDS - 1);
-	packet->imm = wqe->imm;
-	packet->qkey = wqe->ud.qkey & QKEY_USE_OWN ? qp->attr.qkey : wqe->ud.qkey;
-	if (end_packet(qp, pieces, count + global) != SENT)
-		return STOPPED;
-	/* The next request may go elsewhere. */
-	link_call(flush, qp->requester.peer->link);
-	return finish(qp);
+	outcome = copy_datagram(qp, wqe, ah, dest_qpn, pieces, count + global);
+	return outcome == SENT ? finish(qp) : outcome;
 }
 
 static __attribute__((noinline)) enum direct_result try_direct(struct qp *qp,

@@ -7,6 +7,7 @@
 #include "device/guard/guard.h"
 #include "device/transport/complete.h"
 #include "device/transport/direct.h"
+#include "device/transport/group.h"
 #include "device/transport/opcodes.h"
 #include "device/transport/payload.h"
 #include "device/transport/replies.h"
@@ -220,6 +221,8 @@ static bool serve_datagram(struct arrival arrival)
 	if (unlikely(packet->qkey != qp->attr.qkey || !(arrival.info.traits & OP_SEND))) {
 		uhca_explain("QP 0x%x: dropped a datagram with Q_Key 0x%x; its own is 0x%x",
 			     qp->qpn, packet->qkey, qp->attr.qkey);
+		drop(arrival.peer, packet);
+	} else if (unlikely(packet->flags & PACKET_EXTENDED) && !qp_is_in_group(qp, packet->addr)) {
 		drop(arrival.peer, packet);
 	} else if (unlikely(!has_receive(qp))) {
 		return not_ready(arrival);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /* Address handles. */
 #include "device/identity.h"
+#include "device/transport/group.h"
 #include "device/uverbs/commands.h"
 
 #define MAX_SL 15
@@ -35,6 +36,14 @@ int cmd_create_ah(struct context *context, const struct uhca_command *command)
 	ah->attr = *attr;
 	ah->pd = pd;
 	pd->object.users++;
+	if (attr->is_global && is_multicast_address(attr->grh.dgid, attr->dlid)) {
+		int error = group_join(attr->grh.dgid, attr->dlid, &ah->group);
+
+		if (error) {
+			object_destroy(&ah->object);
+			return error;
+		}
+	}
 	response->ah_handle = ah->object.handle;
 	driver->doorbell = ah->object.handle;
 	return 0;
@@ -42,7 +51,11 @@ int cmd_create_ah(struct context *context, const struct uhca_command *command)
 
 void release_ah(struct object *object)
 {
-	container_of(object, struct ah, object)->pd->object.users--;
+	struct ah *ah = container_of(object, struct ah, object);
+
+	if (ah->group)
+		group_leave(ah->group);
+	ah->pd->object.users--;
 }
 
 int cmd_destroy_ah(struct context *context, const struct uhca_command *command)

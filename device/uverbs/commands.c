@@ -54,6 +54,8 @@ static const struct command_info commands[] = {
 	{ CMD(DEALLOC_MW), cmd_dealloc_mw, CORE(dealloc_mw), .flags = DESTROYS },
 	{ UHCA_CMD_ALLOC_DM, cmd_alloc_dm, OURS(alloc_dm), OURS(alloc_dm_resp), 0, 0, STANDALONE },
 	{ UHCA_CMD_FREE_DM, cmd_free_dm, OURS(handle), .flags = DESTROYS },
+	{ CMD(ATTACH_MCAST), cmd_attach_mcast, CORE(attach_mcast) },
+	{ CMD(DETACH_MCAST), cmd_detach_mcast, CORE(detach_mcast), .flags = DESTROYS },
 	{ CMD(ALLOC_PD), cmd_alloc_pd, BOTH(alloc_pd) },
 	{ CMD(DEALLOC_PD), cmd_dealloc_pd, CORE(dealloc_pd), .flags = DESTROYS },
 	{ CMD(GET_CONTEXT), cmd_get_context, BOTH(get_context) },

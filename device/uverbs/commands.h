@@ -28,8 +28,10 @@ command_handler cmd_create_ah, cmd_destroy_ah;
 command_handler cmd_create_cq, cmd_resize_cq, cmd_req_notify_cq, cmd_destroy_cq, cmd_reject_cqe;
 command_handler cmd_create_srq, cmd_modify_srq, cmd_query_srq, cmd_destroy_srq;
 command_handler cmd_create_qp, cmd_modify_qp, cmd_query_qp, cmd_destroy_qp;
+command_handler cmd_attach_mcast, cmd_detach_mcast;
 
 object_releaser release_region, release_dm, release_ah, release_cq, release_srq, release_qp;
+object_releaser release_attachment;
 
 extern const struct device_part dm_part;
 

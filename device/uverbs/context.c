@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "device/guard/guard.h"
+#include "device/transport/group.h"
 #include "device/uverbs/commands.h"
 #include "util/log.h"
 
@@ -14,6 +15,8 @@ static const struct {
 	uint32_t limit;
 	void (*release)(struct object *object); /* optional */
 } types[OBJECT_TYPES] = {
+	[OBJECT_ATTACHMENT] = { "multicast attachment", sizeof(struct attachment),
+				UHCA_MAX_ATTACHMENTS, release_attachment },
 	[OBJECT_QP] = { "QP", sizeof(struct qp), UHCA_MAX_QP, release_qp },
 	[OBJECT_AH] = { "AH", sizeof(struct ah), UHCA_MAX_AH, release_ah },
 	[OBJECT_MW] = { "MW", sizeof(struct region), UHCA_MAX_MW, release_region },

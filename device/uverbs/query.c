@@ -58,6 +58,9 @@ static struct ib_uverbs_query_device_resp base_attributes(void)
 		 */
 		.atomic_cap = IBV_ATOMIC_HCA,
 		.max_mw = UHCA_MAX_MW,
+		.max_mcast_grp = UHCA_MAX_GROUPS,
+		.max_mcast_qp_attach = UHCA_MAX_GROUP_QPS,
+		.max_total_mcast_qp_attach = UHCA_MAX_ATTACHMENTS,
 		.max_ah = UHCA_MAX_AH,
 		.max_srq = UHCA_MAX_SRQ,
 		.max_srq_wr = UHCA_MAX_SRQ_WR,

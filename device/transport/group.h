@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Multicast groups on this host. A group is a segment that lists its QPs; whoever has a QP attached
+ * to it, or an address handle that leads to it, is a member. A sender copies each datagram to every
+ * QP on the list, its own included.
+ */
+#ifndef UHCA_DEVICE_TRANSPORT_GROUP_H
+#define UHCA_DEVICE_TRANSPORT_GROUP_H
+
+#include "device/objects.h"
+
+#define MULTICAST_QPN 0xffffff
+#define MULTICAST_LID_FIRST 0xc000
+#define MULTICAST_LID_LAST 0xfffe
+
+/* A QP's place in a group. */
+struct attachment {
+	struct object object;
+	struct qp *qp;
+	struct group *group;
+	uint32_t place;
+	LIST_ENTRY(attachment) entry; /* of the QP */
+};
+
+static inline bool is_multicast_address(const uint8_t gid[16], uint16_t lid)
+{
+	return gid[0] == 0xff && lid >= MULTICAST_LID_FIRST && lid <= MULTICAST_LID_LAST;
+}
+
+/* Waits as segment_join() does. 0 or errno. */
+int group_join(const uint8_t gid[16], uint16_t lid, struct group **group);
+void group_leave(struct group *group);
+
+/* Lists the attachment's QP in its group. 0 or errno. */
+int group_add(struct attachment *attachment);
+void group_remove(struct attachment *attachment);
+struct attachment *attachment_find(const struct qp *qp, const uint8_t gid[16], uint16_t lid);
+
+/* Returns the first QP at or after *place whose process is alive, and stores its place; or 0. */
+uint32_t group_next_qp(struct group *group, uint32_t *place);
+
+/* Each copy of a datagram carries this, since a listed number may have passed to another QP. */
+uint64_t group_id(const struct group *group);
+bool qp_is_in_group(const struct qp *qp, uint64_t id);
+
+#endif
