@@ -6,6 +6,9 @@
 #include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
 
 #include "bench/timing.h"
 
@@ -57,13 +60,27 @@ static void copy(void *to, const void *from, size_t length)
 #endif
 }
 
+/* Past the caches, which is quicker between cores that share none. */
+static void stream(void *to, const void *from, size_t length)
+{
+#ifdef __x86_64__
+	for (size_t i = 0; i < length / sizeof(__m128i); i++)
+		_mm_stream_si128((__m128i *)to + i, ((const __m128i *)from)[i]);
+	_mm_sfence();
+#else
+	copy(to, from, length);
+#endif
+}
+
+static void (*copy_in)(void *to, const void *from, size_t length) = copy;
+
 static void fill_chunk(void)
 {
 	static unsigned long head;
 
 	while (head - atomic_load_explicit(&shared->answered, memory_order_acquire) == ring_size)
 		;
-	copy(shared->ring + (head & (ring_size - 1)), buffer + head % size, CHUNK);
+	copy_in(shared->ring + (head & (ring_size - 1)), buffer + head % size, CHUNK);
 	head += CHUNK;
 	atomic_store_explicit(&shared->sent, head, memory_order_release);
 }
@@ -95,6 +112,12 @@ static double small_ring(void)
  */
 static double large_ring(void)
 {
+	return ring_bandwidth(MAX_RING);
+}
+
+static double streamed_ring(void)
+{
+	copy_in = stream;
 	return ring_bandwidth(MAX_RING);
 }
 
@@ -174,15 +197,16 @@ int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
 		{ "line", line_latency },     { "small-ring", small_ring },
-		{ "large-ring", large_ring }, { "writev", writev_latency },
-		{ "readv", readv_latency },   { "pipe", pipe_latency },
-		{ "ticks", tick_rate },
+		{ "large-ring", large_ring }, { "streamed-ring", streamed_ring },
+		{ "writev", writev_latency }, { "readv", readv_latency },
+		{ "pipe", pipe_latency },     { "ticks", tick_rate },
 	};
 
 	if (argc > 2)
 		size = strtoul(argv[2], NULL, 0);
 	if (argc < 2 || argc > 3 || !size)
-		errx(2, "usage: floors line|small-ring|large-ring|writev|readv|pipe|ticks [BYTES]");
+		errx(2,
+		     "usage: floors line|{small,large,streamed}-ring|writev|readv|pipe|ticks [BYTES]");
 	shared = map_memory(sizeof(*shared), MAP_SHARED);
 	return run_mode(modes, ARRAY_SIZE(modes), argv[1]);
 }

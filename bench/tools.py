@@ -171,7 +171,7 @@ def floor(source: str, mode: str) -> Measure:
 
 def ring(size: int) -> Measure:
     return Measure("overlapped copies", str(size), Unit.BANDWIDTH, lambda machine: max(
-        machine.floor(mode, size) for mode in ("small-ring", "large-ring")))
+        machine.floor(mode, size) for mode in ("small-ring", "large-ring", "streamed-ring")))
 
 
 def verbs(mode: str, unit: Unit = Unit.TIME, traffic: bool = True, **options: int) -> Measure:
