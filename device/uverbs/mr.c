@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /* Memory regions and windows. Nothing is pinned: a region follows its address. */
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -83,8 +84,13 @@ static int check_mapping(struct mapping *mapping)
 	return populate(mapping->host, mapping->length, mapping->access & ACCESS_WRITES);
 }
 
-/* In releases since 35. */
-int ibv_fork_status(void) __asm__("ibv_is_fork_initialized") __attribute__((weak));
+/* In releases since 35. Even a weak reference would demand its symbol version of release 34. */
+static int (*ibv_fork_status)(void);
+
+static __attribute__((constructor)) void find_fork_status(void)
+{
+	ibv_fork_status = dlsym(RTLD_DEFAULT, "ibv_is_fork_initialized");
+}
 
 static void map_region(struct region *region, const struct mapping *mapping)
 {

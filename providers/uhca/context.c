@@ -187,7 +187,9 @@ static void decode_device_attr_ex(struct ibv_device_attr_ex *attr,
 	COPY(device_cap_flags_ex);
 	COPY(max_dm_size);
 	attr->completion_timestamp_mask = from->timestamp_mask;
+#ifdef UHCA_HEADERS_HAVE_PORT_COUNT_EX
 	attr->phys_port_cnt_ex = from->base.phys_port_cnt;
+#endif
 }
 
 int uhca_query_device_ex(struct ibv_context *context, const struct ibv_query_device_ex_input *input,

@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 
+uhca_script_tests(symbols)
+
 uhca_test_program(inconsistent)
 target_link_libraries(test-inconsistent PRIVATE uhca-abi)
 target_link_options(test-inconsistent PRIVATE LINKER:--wrap=dlsym)

@@ -8,6 +8,9 @@ target_link_libraries(uhca-abi PUBLIC uhca-util PkgConfig::IBVERBS ${CMAKE_DL_LI
 list(JOIN UHCA_PRIVATE_ABI_NUMBERS "," numbers)
 target_compile_definitions(uhca-abi PRIVATE "UHCA_PRIVATE_ABI_NUMBERS=${numbers}")
 # The library's version is 1.<symbol version>.<release>.<patch>.
+if(IBVERBS_VERSION VERSION_GREATER_EQUAL 1.13.35)
+  target_compile_definitions(uhca-abi PUBLIC UHCA_HEADERS_HAVE_PORT_COUNT_EX)
+endif()
 if(IBVERBS_VERSION VERSION_GREATER_EQUAL 1.14.44)
   target_compile_definitions(uhca-abi PUBLIC UHCA_HEADERS_HAVE_ATOMIC_WRITE)
 endif()
