@@ -46,7 +46,7 @@ The header, the pkg-config file and the manual pages of libuhca-memwatch.
 %build
 %set_build_flags
 cmake -B build -DBUILD_TESTING=OFF -DUHCA_PROVIDER_SUBDIR=libibverbs \
-      -DCMAKE_SKIP_INSTALL_RPATH=ON \
+      -DCMAKE_SKIP_INSTALL_RPATH=ON -DCMAKE_INSTALL_SO_NO_EXE=OFF \
       -DCMAKE_INSTALL_PREFIX=%{_prefix} -DCMAKE_INSTALL_LIBDIR=%{_lib}
 cmake --build build --verbose %{?_smp_mflags}
 
@@ -56,11 +56,15 @@ DESTDIR=%{buildroot} cmake --install build
 %check
 %{buildroot}%{_bindir}/uhca doctor
 
-# Hand Soft-RoCE devices back to the stock provider.
 %preun
+# Hand Soft-RoCE devices back to the stock provider.
 if [ "$1" -eq 0 ]; then
     %{_bindir}/uhca rxe off || :
 fi
+
+%post -n libuhca-memwatch -p /sbin/ldconfig
+
+%postun -n libuhca-memwatch -p /sbin/ldconfig
 
 %files
 %license COPYING.*
