@@ -54,6 +54,8 @@ int peer_wait(struct peer *peer)
 	pid_t pid = peer->pid;
 
 	peer->pid = 0;
+	/* The child may be waiting in peers_meet(). */
+	shutdown(peer->socket, SHUT_WR);
 	wait_for(waitpid(pid, &status, WNOHANG) == pid);
 	return status;
 }

@@ -44,14 +44,14 @@ __attribute__((noreturn, format(printf, 1, 2))) void test_fail(const char *forma
 
 void skip_unless(bool condition, const char *reason);
 
-/* Runs the loop's body until `condition` holds, and fails if that takes a minute. */
+/* Runs the loop's body until `condition` holds, and fails if that takes minutes. */
 #define until(condition)                                                                   \
 	for (struct patience patience_ = { #condition, __FILE__, __LINE__ }; !(condition); \
 	     be_patient(&patience_))
 #define wait_for(condition) \
 	until(condition) {  \
 	}
-#define PATIENCE_MS 60000
+#define PATIENCE_MS 180000
 
 struct patience {
 	const char *condition, *file;

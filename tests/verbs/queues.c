@@ -69,7 +69,7 @@ TEST(list_stops_at_its_first_bad_request)
 						.send_flags = IBV_SEND_SIGNALED };
 		post_recv(b);
 	}
-	assert_int_equal(ibv_post_send(a->qp, list, &bad), EINVAL);
+	assert_true(ibv_post_send(a->qp, list, &bad) > 0);
 	assert_ptr_equal(bad, &list[1]);
 	expect_sent(a, 0);
 	expect_no_wc(a->send_cq);

@@ -256,13 +256,16 @@ TEST(advice_is_checked_against_the_region)
 {
 	struct ibv_mr *mr;
 	struct ibv_sge sge;
+	int err;
 
 	needs_paging(IBV_ODP_SUPPORT);
 	mr = make_mr(map(2 * PAGE), PAGE, IBV_ACCESS_ON_DEMAND);
 	sge = sge_of(mr, 0, PAGE);
 	assert_ok(advise(IBV_ADVISE_MR_ADVICE_PREFETCH, sge));
 	assert_int_equal(advise(IBV_ADVISE_MR_ADVICE_PREFETCH, sge_of(mr, 1, PAGE)), EFAULT);
-	assert_int_equal(advise(IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE, sge), EPERM);
+	/* The manual gives both for this case. */
+	err = advise(IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE, sge);
+	assert_true(err == EPERM || err == EFAULT);
 	assert_int_equal(advise(99, sge), EOPNOTSUPP);
 	assert_int_equal(ibv_advise_mr(domain(), IBV_ADVISE_MR_ADVICE_PREFETCH, 0x80, &sge, 1),
 			 EINVAL);
