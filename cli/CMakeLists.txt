@@ -9,6 +9,7 @@ add_executable(uhca
   options.c
   run.c
   rxe.c
+  supervise.c
   sysfs.c
   text.c
   variables.c

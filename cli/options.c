@@ -26,6 +26,7 @@ static const struct run_option {
 	int (*validate)(void);
 	const char *summary;
 } run_options[] = {
+	{ "check", NULL, "UHCA_CHECK", NULL, "report stale registrations and other misuse" },
 	{ "fabric", "NAME", "UHCA_FABRIC", validate_fabric, "meet only processes on this fabric" },
 	{ "verbose", NULL, "UHCA_VERBOSE", NULL, "explain refused calls and error completions" },
 	{ "counters", "FILE", "UHCA_COUNTERS", NULL, "append each process's counters to FILE" },

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-/* uhca run: becomes the command, so its process id, signals and exit status are the command's. */
+/*
+ * uhca run: becomes the command, so its process id, signals and exit status are the command's. With
+ * --check, a parent stays behind.
+ */
 #include <err.h>
 #include <errno.h>
 #include <unistd.h>
@@ -7,6 +10,8 @@
 #include "cli/commands.h"
 #include "cli/launch.h"
 #include "cli/options.h"
+#include "cli/supervise.h"
+#include "util/setting.h"
 
 int command_run(int argc, char **argv)
 {
@@ -15,6 +20,8 @@ int command_run(int argc, char **argv)
 	if (!command[0])
 		exit_with_usage_error("run needs a command");
 	launch_prepare();
+	if (uhca_setting_is_on("UHCA_CHECK"))
+		supervise();
 	execvp(command[0], command);
 	err(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE, "cannot run '%s'", command[0]);
 }

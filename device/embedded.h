@@ -3,6 +3,8 @@
 #ifndef UHCA_DEVICE_EMBEDDED_H
 #define UHCA_DEVICE_EMBEDDED_H
 
+#include <stdbool.h>
+
 #include "kernel-abi/uhca-device.h"
 
 #define UHCA_EMBEDDED_NAME "uhca0"
@@ -14,5 +16,20 @@ extern const struct uhca_device_ops uhca_embedded_ops;
  * provider is loaded; starts no thread and opens nothing.
  */
 void uhca_embedded_attach(void);
+
+/* Bytes of a memory region that the device is about to read or write. */
+struct uhca_access {
+	uint32_t qpn;
+	uint32_t key;	/* the region's, also if the request named a window */
+	uint32_t flags; /* what it needs of enum ibv_access_flags: 0 to read through an lkey */
+	uint64_t address;
+	uint64_t length;
+};
+
+/*
+ * Has every access, a peer's too, put to `allows` first, under the device's lock. Called before the
+ * device is first opened.
+ */
+void uhca_embedded_audit(bool (*allows)(const struct uhca_access *access));
 
 #endif

@@ -7,6 +7,7 @@ add_library(uhca-memwatch-core STATIC intervals.c maps.c)
 add_library(uhca-memwatch SHARED ledger.c monitor.c regcache.c uffd.c watch.c
             ${PROJECT_SOURCE_DIR}/util/config.c)
 target_include_directories(uhca-memwatch PUBLIC include)
+target_include_directories(uhca-memwatch SYSTEM PRIVATE ${VALGRIND_INCLUDE_DIR})
 target_link_libraries(uhca-memwatch PRIVATE uhca-memwatch-core PkgConfig::IBVERBS Threads::Threads)
 set(symbols ${CMAKE_CURRENT_SOURCE_DIR}/libuhca-memwatch.map)
 # The reader thread must not wait for the loader's lock, nor have its code unloaded.

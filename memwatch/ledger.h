@@ -18,7 +18,7 @@
 
 #include "memwatch/intervals.h"
 
-#define WATCH_CUTS 4
+#define WATCH_CUTS 8
 
 struct uhca_watch {
 	struct interval pages; /* in the ledger while `intact` is not 0 */

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 
 /* PROCMAP_QUERY of Linux 6.11, which older headers lack. Older kernels only have the text. */
 struct map_query {
@@ -20,6 +21,8 @@ struct map_query {
 #define MAP_QUERY_COVERING_OR_NEXT 0x10
 
 #define DEFAULT_MAX_MAP_COUNT 65530
+/* A budget counts the mappings at most once in this many takes. */
+#define CENSUS_INTERVAL 1024
 
 static bool is_anonymous(bool shared, uint64_t inode, const char *name)
 {
@@ -112,4 +115,15 @@ long maps_headroom(void)
 		headroom--;
 	maps_close(&maps);
 	return headroom;
+}
+
+bool map_budget_take(struct map_budget *budget)
+{
+	if (++budget->taken >= MAX(budget->next_census, CENSUS_INTERVAL)) {
+		long headroom = maps_headroom();
+
+		budget->spent = headroom <= 0;
+		budget->next_census = budget->taken + MAX(headroom, CENSUS_INTERVAL);
+	}
+	return !budget->spent;
 }

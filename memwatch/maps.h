@@ -31,6 +31,19 @@ void maps_close(struct maps *maps);
 /* How many more mappings fit into half of vm.max_map_count. Reads the whole list. */
 long maps_headroom(void);
 
+/*
+ * The kernel does not merge a new mapping with a neighbour that has been claimed or tagged, so
+ * either can multiply mappings until mmap() fails. A budget stops them well before. It starts as
+ * zeroes.
+ */
+struct map_budget {
+	long taken, next_census;
+	bool spent;
+};
+
+/* Before each mapping is marked. False if it must not be. */
+bool map_budget_take(struct map_budget *budget);
+
 static inline uintptr_t page_size(void)
 {
 	return getpagesize();

@@ -15,8 +15,6 @@
 #include "memwatch/uffd.h"
 #include "util/util.h"
 
-/* The mappings are counted at most once in this many new claims. */
-#define CENSUS_INTERVAL 1024
 #define CLAIM_TRIES 3
 
 /* Reads as zeroes in a child, however that was forked. */
@@ -28,8 +26,7 @@ static struct monitor {
 	bool running;
 	int denial; /* why userfaultfd is not to be had in this process */
 	bool claimed_files;
-	bool crowded;
-	long claims_until_census;
+	struct map_budget budget;
 	pthread_t reader;
 	sem_t reader_started;
 } * monitor;
@@ -119,8 +116,7 @@ static int start(void)
 	if (error)
 		close_descriptors();
 	monitor->running = !error;
-	monitor->claims_until_census = CENSUS_INTERVAL;
-	monitor->crowded = false;
+	monitor->budget = (struct map_budget){ 0 };
 	return error;
 }
 
@@ -205,21 +201,6 @@ bool monitor_is_inherited(const struct uhca_memwatch *set)
 	return set->epoch != atomic_load_explicit(&monitor->epoch, memory_order_relaxed);
 }
 
-/*
- * The kernel does not merge a new mapping with a claimed neighbour, so claims can multiply mappings
- * until mmap() fails. Stop well before that.
- */
-static bool has_room_for_claim(void)
-{
-	if (monitor->claims_until_census-- <= 0) {
-		long headroom = maps_headroom();
-
-		monitor->crowded = headroom <= 0;
-		monitor->claims_until_census = MAX(headroom, CENSUS_INTERVAL);
-	}
-	return !monitor->crowded;
-}
-
 /* The mapping may have been split since it was looked up, but not within this. */
 static struct range first_page(struct range range)
 {
@@ -244,7 +225,7 @@ static int claim_mapping(const struct mapping *mapping, struct range wanted)
 	}
 	/* Any watch here is of an earlier mapping, and the claim would hide that it is gone. */
 	ledger_record(mapping->range, UHCA_WATCH_DETACHED);
-	if (!has_room_for_claim())
+	if (!map_budget_take(&monitor->budget))
 		return ENOSPC;
 	error = uffd_claim(uffd, mapping->range);
 	if (!error && !mapping->anonymous)

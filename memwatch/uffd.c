@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <valgrind/valgrind.h>
 
 #include "util/util.h"
 
@@ -43,8 +44,12 @@ static int open_with(uint64_t features, int *fd)
 
 int uffd_open(int *fd)
 {
-	int error = open_with(FEATURE_EVENTS | FEATURE_WP_ASYNC, fd);
+	int error;
 
+	/* It lacks the call, and says so at length. */
+	if (RUNNING_ON_VALGRIND)
+		return ENOSYS;
+	error = open_with(FEATURE_EVENTS | FEATURE_WP_ASYNC, fd);
 	if (error == EINVAL)
 		error = open_with(FEATURE_EVENTS, fd);
 	return error == EINVAL ? ENOSYS : error;

@@ -14,8 +14,10 @@ BuildRequires:  cmake
 BuildRequires:  gcc
 BuildRequires:  lowdown
 BuildRequires:  make
+BuildRequires:  pkgconfig(libdw)
 BuildRequires:  pkgconfig(libibverbs)
 BuildRequires:  valgrind-devel
+Recommends:     elfutils-libs
 Recommends:     libibverbs-utils
 
 %description

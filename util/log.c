@@ -32,7 +32,7 @@ void uhca_explain(const char *format, ...)
 {
 	va_list args;
 
-	if (!uhca_setting_is_on("UHCA_VERBOSE"))
+	if (!uhca_setting_is_on("UHCA_VERBOSE") && !uhca_setting_is_on("UHCA_CHECK"))
 		return;
 	va_start(args, format);
 	print_line(format, args);

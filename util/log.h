@@ -9,7 +9,7 @@
 /* Something that the user must act on. Always printed. */
 void uhca_error(const char *format, ...) __attribute__((cold, format(printf, 1, 2)));
 
-/* Why a call was refused or a request failed. Printed when UHCA_VERBOSE is on. */
+/* Why a call was refused or a request failed. Printed under UHCA_VERBOSE or UHCA_CHECK. */
 void uhca_explain(const char *format, ...) __attribute__((cold, format(printf, 1, 2)));
 
 /* Explains a refusal and yields `error`: return uhca_refuse(EINVAL, "CQ: ...", ...); */

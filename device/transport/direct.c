@@ -260,8 +260,9 @@ static int start(void)
 	void *wanted, *canary;
 
 	direct.pid = getpid();
-	/* Memcheck would not see what a peer writes. */
-	if (RUNNING_ON_VALGRIND || getrandom(&random, sizeof(random), 0) != sizeof(random))
+	/* Neither memcheck nor an audit would see what a peer writes. */
+	if (RUNNING_ON_VALGRIND || keys_are_audited() ||
+	    getrandom(&random, sizeof(random), 0) != sizeof(random))
 		return 0;
 	wanted = u64_to_ptr(CANARY_BASE + align_up(random % CANARY_SPREAD, page));
 	canary = mmap(wanted, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

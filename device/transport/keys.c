@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "device/embedded.h"
 #include "device/transport/direct.h"
 #include "util/idmap.h"
 #include "util/log.h"
@@ -20,6 +21,18 @@ static struct {
 } keys;
 
 const struct device_part keys_part = { NULL, NULL, &keys, sizeof(keys) };
+
+static bool (*auditor)(const struct uhca_access *access);
+
+void uhca_embedded_audit(bool (*allows)(const struct uhca_access *access))
+{
+	auditor = allows;
+}
+
+bool keys_are_audited(void)
+{
+	return auditor;
+}
 
 static struct region *region_at_index(uint32_t key)
 {
@@ -70,6 +83,19 @@ static const char *name_of_access(uint32_t access)
 #define refuse_key(format, ...) \
 	uhca_refuse(NULL, "QP 0x%x: key 0x%x " format, use.qpn, key, ##__VA_ARGS__)
 
+/* Binding a window touches no memory. */
+static __attribute__((cold, noinline)) bool passes_audit(const struct region *region, uint32_t qpn,
+							 uint32_t access, uint64_t addr,
+							 uint64_t length)
+{
+	const struct region *mr =
+		region->window_type ? container_of(region->backing, struct region, object) : region;
+
+	return access & IBV_ACCESS_MW_BIND ||
+	       auditor(&(struct uhca_access){ qpn, mr->key, access & ~ACCESS_LOCAL,
+					      (uintptr_t)region_address(region, addr), length });
+}
+
 struct region *key_resolve(struct key_use use, uint32_t key, uint64_t addr, uint64_t length)
 {
 	struct region *region = region_at_index(key);
@@ -88,6 +114,8 @@ struct region *key_resolve(struct key_use use, uint32_t key, uint64_t addr, uint
 		return refuse_key("covers %" PRIu64 " bytes at 0x%" PRIx64 ", not %" PRIu64
 				  " at 0x%" PRIx64,
 				  region->length, region->iova, length, addr);
+	if (unlikely(auditor) && !passes_audit(region, use.qpn, use.access, addr, length))
+		return NULL;
 	return region;
 }
 

@@ -17,6 +17,9 @@ struct key_use {
 
 extern const struct device_part keys_part;
 
+/* If so, no access may bypass key_resolve(). */
+bool keys_are_audited(void);
+
 /* Sets region->key. 0 or ENOMEM. */
 int key_create(struct region *region);
 void key_destroy(struct region *region);

@@ -12,9 +12,13 @@ target_link_libraries(uhca-verbs PUBLIC uhca-abi uhca-util)
 
 set(symbol_map ${CMAKE_CURRENT_SOURCE_DIR}/libuhca.map)
 add_library(uhca-provider SHARED uhca.c)
-target_link_libraries(uhca-provider PRIVATE uhca-verbs uhca-device uhca-rxe)
+target_link_libraries(uhca-provider PRIVATE uhca-check uhca-verbs uhca-device uhca-rxe)
 # nodelete: the device leaves a thread, signal handlers and trampoline hooks that point in here.
 target_link_options(uhca-provider PRIVATE
   LINKER:--version-script=${symbol_map} LINKER:-z,nodelete)
 set_property(TARGET uhca-provider APPEND PROPERTY LINK_DEPENDS ${symbol_map})
+# It finds libuhca-memwatch wherever the tree is put.
+file(RELATIVE_PATH provider_to_lib /lib/${UHCA_PROVIDER_SUBDIR} /lib)
+set_target_properties(uhca-provider PROPERTIES
+                      BUILD_RPATH_USE_ORIGIN ON INSTALL_RPATH $ORIGIN/${provider_to_lib})
 uhca_name_provider(uhca-provider ${UHCA_PROVIDER_DIR})

@@ -3,10 +3,12 @@
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <string.h>
 
+#include "check/check.h"
 #include "device/embedded.h"
 #include "providers/uhca/context.h"
 #include "providers/uhca/rxe/rxe.h"
 #include "providers/uhca/verbs.h"
+#include "util/setting.h"
 
 static const void *match_device(const char *name, uint32_t driver_id)
 {
@@ -15,7 +17,7 @@ static const void *match_device(const char *name, uint32_t driver_id)
 	return strcmp(name, UHCA_EMBEDDED_NAME) ? NULL : &uhca_embedded_ops;
 }
 
-static const struct uhca_abi_driver driver = {
+static struct uhca_abi_driver driver = {
 	.kernel_driver_id = RDMA_DRIVER_RXE,
 	.kernel_name_prefix = UHCA_RXE_NAME_PREFIX,
 	.match = match_device,
@@ -26,6 +28,8 @@ static const struct uhca_abi_driver driver = {
 
 static __attribute__((constructor)) void register_provider(void)
 {
+	if (uhca_setting_is_on("UHCA_CHECK"))
+		check_install(&driver);
 	if (uhca_abi_register(&driver))
 		uhca_embedded_attach();
 }

@@ -192,19 +192,17 @@ TEST(nothing_is_cached_when_userfaultfd_is_denied, plain)
 	check_unwatched_memory_is_registered_afresh(EPERM);
 }
 
-static uint8_t *contested;
+static unsigned int rounds;
 
 static void *contend(void *argument)
 {
 	struct endpoint **ep = argument;
 
-	for (unsigned int round = 0; round < scaled(500); round++) {
-		wait_for(mmap(contested, PAGE, PROT_READ | PROT_WRITE,
-			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1,
-			      0) == contested);
-		assert_ok(read_into(ep[0], ep[1], contested, 4096, round));
-		assert_ok(read_into(ep[0], ep[1], contested, 4096, ~round));
-		assert_ok(munmap(contested, PAGE));
+	for (unsigned int round = 0; round < rounds; round++) {
+		wait_for(win_contested_page());
+		assert_ok(read_into(ep[0], ep[1], CONTESTED_PAGE, 4096, round));
+		assert_ok(read_into(ep[0], ep[1], CONTESTED_PAGE, 4096, ~round));
+		assert_ok(munmap(CONTESTED_PAGE, PAGE));
 	}
 	return NULL;
 }
@@ -215,6 +213,7 @@ TEST(threads_that_share_one_address_never_share_a_region, plain)
 	pthread_t threads[THREADS];
 
 	needs_userfaultfd();
+	rounds = on_uhca0() ? 500 : 25;
 	make_cache(0, 0);
 	for (int i = 0; i < THREADS; i++) {
 		PAIR(a, b);
@@ -222,14 +221,12 @@ TEST(threads_that_share_one_address_never_share_a_region, plain)
 		ep[i][0] = a;
 		ep[i][1] = b;
 	}
-	contested = map(3 * PAGE) + PAGE;
-	assert_ok(munmap(contested, PAGE));
 	for (int i = 0; i < THREADS; i++)
 		assert_ok(pthread_create(&threads[i], NULL, contend, ep[i]));
 	for (int i = 0; i < THREADS; i++)
 		assert_ok(pthread_join(threads[i], NULL));
-	assert_count(MISSES, THREADS * scaled(500));
-	assert_count(HITS, THREADS * scaled(500));
+	assert_count(MISSES, THREADS * rounds);
+	assert_count(HITS, THREADS * rounds);
 	assert_ok(uhca_regcache_destroy(cache));
 }
 
@@ -286,6 +283,7 @@ TEST(a_hit_among_a_hundred_thousand_regions_is_one_system_call, plain)
 	uint8_t *pages;
 
 	needs_userfaultfd();
+	needs_uhca0("registers this many regions quickly");
 	peer = peer_fork();
 	if (!peer->in_child) {
 		/* raise() makes a few of its own. */

@@ -16,6 +16,12 @@ void map_at(void *address, size_t length, int flags)
 			 address);
 }
 
+bool win_contested_page(void)
+{
+	return mmap(CONTESTED_PAGE, PAGE, PROT_READ | PROT_WRITE,
+		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == CONTESTED_PAGE;
+}
+
 uint8_t *attach_segment(void *address, size_t length, int flags)
 {
 	int id = shmget(IPC_PRIVATE, length, 0600);

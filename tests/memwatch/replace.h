@@ -26,6 +26,9 @@ extern const struct replacement replacements[REPLACEMENTS];
 
 /* With MAP_FIXED or MAP_FIXED_NOREPLACE. */
 void map_at(void *address, size_t length, int flags);
+/* Maps a page if nobody has. The kernel hands out addresses far from this one. */
+#define CONTESTED_PAGE ((uint8_t *)0x3000000000)
+bool win_contested_page(void);
 /* A new System V segment, which goes when it is detached. */
 uint8_t *attach_segment(void *address, size_t length, int flags);
 

@@ -18,7 +18,7 @@ static void check_new_pages_are_used(struct endpoint *a, struct endpoint *b, str
 	assert_pattern(mr->addr, length, 2);
 }
 
-TEST(an_old_key_reaches_the_new_pages, misuse)
+TEST(an_old_key_reaches_the_new_pages)
 {
 	needs_uhca0("lets a registration follow its address");
 	PAIR(a, b, .size = MIB);
@@ -34,7 +34,7 @@ TEST(an_old_key_reaches_the_new_pages, misuse)
 	}
 }
 
-TEST(an_old_key_reaches_the_regrown_heap, plain, misuse)
+TEST(an_old_key_reaches_the_regrown_heap, plain)
 {
 	needs_uhca0("lets a registration follow its address");
 	PAIR(a, b, .size = MIB);

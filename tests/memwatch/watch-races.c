@@ -19,7 +19,6 @@ static void run_threads(void *(*body)(void *), int count)
 		assert_ok(pthread_join(threads[i], NULL));
 }
 
-static uint8_t *contested;
 static struct uhca_watch *_Atomic last_owners_watch;
 
 /* The kernel is the only lock: the address is won while the last owner may still be in munmap. */
@@ -28,21 +27,19 @@ static void *contend(void *unused)
 	for (unsigned int round = 0; round < scaled(2000); round++) {
 		struct uhca_watch *previous, *own;
 
-		wait_for(mmap(contested, PAGE, PROT_READ | PROT_WRITE,
-			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1,
-			      0) == contested);
+		wait_for(win_contested_page());
 		previous = atomic_exchange(&last_owners_watch, NULL);
 		if (previous && round % 2)
 			assert_int_equal(uhca_memwatch_query(previous), UHCA_WATCH_UNMAPPED);
-		own = watch(contested, PAGE, 0);
+		own = watch(CONTESTED_PAGE, PAGE, 0);
 		if (previous)
 			assert_int_equal(uhca_memwatch_query(previous), UHCA_WATCH_UNMAPPED);
 		uhca_memwatch_remove(previous);
-		fill(contested, PAGE, round);
+		fill(CONTESTED_PAGE, PAGE, round);
 		/* Nor is the last owner's event taken for ours. */
 		assert_int_equal(uhca_memwatch_query(own), UHCA_WATCH_UNCHANGED);
 		atomic_store(&last_owners_watch, own);
-		assert_ok(munmap(contested, PAGE));
+		assert_ok(munmap(CONTESTED_PAGE, PAGE));
 	}
 	return NULL;
 }
@@ -50,8 +47,6 @@ static void *contend(void *unused)
 TEST(threads_map_use_and_unmap_one_address, plain)
 {
 	watches();
-	contested = map(3 * PAGE) + PAGE;
-	assert_ok(munmap(contested, PAGE));
 	run_threads(contend, THREADS);
 }
 

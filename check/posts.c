@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* Checks on requests as they are posted. */
+#include <stdlib.h>
+
+#include "check/digest.h"
+#include "check/objects.h"
+#include "check/queues.h"
+#include "check/ration.h"
+#include "check/report.h"
+#include "providers/uhca/opcodes.h"
+#include "providers/uhca/srq.h"
+
+static _Thread_local struct ration stacks;
+
+static COLD void warn_of_empty_sge(atomic_bool *reported, const char *kind, uint32_t number)
+{
+	if (once(reported))
+		report_here(
+			REPORT_WARNING, "posted at:",
+			"%s %#x: an SGE has length 0, which some adapters take for 2 GiB; leave it out",
+			kind, number);
+}
+
+static void check_room(struct uhca_cq *cq)
+{
+	struct checked_cq *checked = checked_cq(cq);
+	int sends = atomic_load_explicit(&checked->dues.sends, memory_order_relaxed);
+	int receives = atomic_load_explicit(&checked->dues.receives, memory_order_relaxed);
+	/* Receives are often held back by the protocol, but they all complete if the QP fails. */
+	bool certain = sends > cq->ibv.cqe;
+
+	if (unlikely(sends + receives > cq->ibv.cqe) &&
+	    once(certain ? &checked->reported_sends : &checked->reported_receives))
+		report_here(
+			certain ? REPORT_ERROR : REPORT_WARNING, "posted at:",
+			"CQ %u is too small for its queues: it holds %d completions, but %d signaled sends and %d receives are outstanding. It overruns unless it is polled in time",
+			cq->ibv.handle, cq->ibv.cqe, sends, receives);
+}
+
+static void record_send(struct checked_qp *checked, struct checked_send *send,
+			struct uhca_send_wqe *wqe, uint64_t now)
+{
+	uint32_t qpn = checked->qp->ibv.qp_num;
+
+	send->has_digest = wqe->num_sge && send_opcodes[wqe->opcode].payload == PAYLOAD_OUT;
+	send->digest = 0;
+	send->arrivals = arrivals_at(qpn);
+	for (struct uhca_sge *sge = wqe->sge; sge < wqe->sge + wqe->num_sge; sge++) {
+		bool stale = false;
+		uint64_t host;
+
+		if (unlikely(!sge->length)) {
+			warn_of_empty_sge(&checked->reported_empty_sge, "QP", qpn);
+			continue;
+		}
+		host = region_posted(checked->regions, qpn, sge, now, &stale);
+		if (unlikely(stale))
+			spoil_key(&sge->lkey);
+		send->has_digest = send->has_digest && digest_add(&send->digest, host, sge->length);
+	}
+}
+
+static void keep_stack(struct checked_send *send, const struct stack *stack)
+{
+	if (stack->depth && !send->stack)
+		send->stack = malloc(sizeof(*stack));
+	send->has_stack = stack->depth && send->stack;
+	if (send->has_stack)
+		*send->stack = *stack;
+}
+
+static void check_signaling(struct checked_qp *checked, uint32_t head)
+{
+	struct uhca_qp *qp = checked->qp;
+
+	if (unlikely(checked->unsignaled >= qp->sq.max_wr) && wq_is_full(&qp->sq, head) &&
+	    qp->ibv.state != IBV_QPS_ERR && once(&checked->reported_full))
+		report_here(
+			REPORT_ERROR, "the last was posted at:",
+			"QP %#x: all %u send slots hold unsignaled requests, so none will ever be free again; set IBV_SEND_SIGNALED at least once in %u requests",
+			qp->ibv.qp_num, qp->sq.max_wr, qp->sq.max_wr);
+}
+
+static int send_doorbell(uint64_t doorbell)
+{
+	struct checked_qp *checked = u64_to_ptr(doorbell);
+	struct uhca_wq *sq = &checked->qp->sq;
+	uint32_t position = atomic_load_explicit(&checked->checked, memory_order_relaxed);
+	uint32_t head = wq_head(sq);
+	uint64_t now = monotonic_ns();
+	struct stack stack;
+	int signaled = 0;
+
+	stack.depth = 0;
+	if (ration_allows(&stacks, now, BRIEF_BURST_NS)) {
+		stack_take(&stack);
+		ration_charge_brief(&stacks, now);
+		now = monotonic_ns();
+	}
+	for (; position != head; position++) {
+		struct uhca_send_wqe *wqe = ring_entry(&sq->ring, position);
+
+		record_send(checked, checked_send(checked, position), wqe, now);
+		keep_stack(checked_send(checked, position), &stack);
+		signaled += !!(wqe->flags & IBV_SEND_SIGNALED);
+		checked->unsignaled = wqe->flags & IBV_SEND_SIGNALED ? 0 : checked->unsignaled + 1;
+	}
+	/* Release: pairs with recorded_send(), for the slots. */
+	atomic_store_explicit(&checked->checked, head, memory_order_release);
+	check_signaling(checked, head);
+	if (signaled) {
+		add_dues(checked, signaled, 0);
+		check_room(sq->cq);
+	}
+	return checked->device->send_doorbell(checked->doorbell);
+}
+
+static void recv_doorbell(uint64_t doorbell)
+{
+	struct checked_qp *checked = u64_to_ptr(doorbell);
+
+	checked->device->recv_doorbell(checked->doorbell);
+}
+
+/* Before the post, since the device may use a receive at once. True if an SGE is empty. */
+static bool check_receives(struct ibv_context *context, uint32_t qpn, uint32_t max_sge,
+			   const struct ibv_recv_wr *wr)
+{
+	uint64_t now = monotonic_ns();
+	bool empty = false, stale;
+
+	for (; wr && (uint32_t)wr->num_sge <= max_sge; wr = wr->next) {
+		for (const struct ibv_sge *sge = wr->sg_list; sge < wr->sg_list + wr->num_sge;
+		     sge++) {
+			empty |= !sge->length;
+			region_posted(regions_of(context), qpn,
+				      &(struct uhca_sge){ sge->addr, sge->length, sge->lkey }, now,
+				      &stale);
+		}
+	}
+	return empty;
+}
+
+static int post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	struct uhca_qp *qp = to_qp(ibv);
+	int posted = 0, err;
+
+	if (!qp->rq.cq)
+		return uhca_post_recv(ibv, wr, bad_wr);
+	if (check_receives(ibv->context, ibv->qp_num, qp->rq.max_sge, wr))
+		warn_of_empty_sge(&checked_qp(qp)->reported_empty_sge, "QP", ibv->qp_num);
+	/* Counted first: once a request has completed, another thread may free it. */
+	for (const struct ibv_recv_wr *each = wr; each; each = each->next)
+		posted++;
+	err = uhca_post_recv(ibv, wr, bad_wr);
+	for (wr = err ? *bad_wr : NULL; wr; wr = wr->next)
+		posted--;
+	add_dues(checked_qp(qp), 0, posted);
+	check_room(qp->rq.cq);
+	return err;
+}
+
+static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	static atomic_bool reported_empty_sge;
+
+	if (check_receives(srq->context, 0, to_srq(srq)->max_sge, wr))
+		warn_of_empty_sge(&reported_empty_sge, "SRQ", srq->handle);
+	return uhca_post_srq_recv(srq, wr, bad_wr);
+}
+
+static struct ibv_qp *follow(struct ibv_qp *ibv)
+{
+	static const struct uhca_device_ops doorbells = { .send_doorbell = send_doorbell,
+							  .recv_doorbell = recv_doorbell };
+	struct uhca_qp *qp = to_qp(ibv);
+	struct checked_qp *checked;
+
+	if (!qp || !qp->sq.cq)
+		return ibv;
+	checked = calloc(1, sizeof(*checked) + (qp->sq.ring.mask + 1) * sizeof(*checked->sends));
+	if (!checked) {
+		uhca_destroy_qp(ibv);
+		return fail_with(uhca_refuse(ENOMEM, "QP: no memory to check it"));
+	}
+	checked->qp = qp;
+	checked->device = qp->device;
+	checked->doorbell = qp->doorbell;
+	checked->regions = regions_of(ibv->context);
+	atomic_init(&checked->checked, wq_head(&qp->sq));
+	qp->device = &doorbells;
+	qp->doorbell = (uintptr_t)checked;
+	return ibv;
+}
+
+static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+{
+	return follow(uhca_create_qp(pd, attr));
+}
+
+static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+{
+	return follow(uhca_create_qp_ex(context, attr));
+}
+
+static void cancel_dues(struct checked_qp *checked)
+{
+	add_dues(checked, -checked->dues.sends, -checked->dues.receives);
+}
+
+static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+	struct checked_qp *checked = checked_qp(to_qp(qp));
+	int err = uhca_modify_qp(qp, attr, mask);
+
+	if (!err && checked && mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_RESET) {
+		cancel_dues(checked);
+		checked->unsignaled = 0;
+	}
+	return err;
+}
+
+static int destroy_qp(struct ibv_qp *qp)
+{
+	struct checked_qp *checked = checked_qp(to_qp(qp));
+	uint32_t last = to_qp(qp)->sq.ring.mask;
+	int err;
+
+	/* While the CQs are sure to exist. */
+	if (checked)
+		cancel_dues(checked);
+	err = uhca_destroy_qp(qp);
+	if (err || !checked)
+		return err;
+	for (uint32_t i = 0; i <= last; i++)
+		free(checked->sends[i].stack);
+	free(checked);
+	return 0;
+}
+
+void posts_install(struct uhca_abi_ops *verbs)
+{
+	verbs->create_qp = create_qp;
+	verbs->create_qp_ex = create_qp_ex;
+	verbs->modify_qp = modify_qp;
+	verbs->destroy_qp = destroy_qp;
+	verbs->post_recv = post_recv;
+	verbs->post_srq_recv = post_srq_recv;
+}

@@ -1,0 +1,349 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include "check/regions.h"
+
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "check/ration.h"
+#include "check/report.h"
+#include "memwatch/maps.h"
+#include "util/lock.h"
+#include "util/log.h"
+
+#define REMOTE_ACCESS (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+
+static struct {
+	struct uhca_lock lock;
+	struct idmap embedded_keys;
+	struct ration probes;
+	uint64_t pinned; /* bytes that an adapter would have pinned */
+	bool warned_of_memlock, noted_tags, noted_blindness, noted_peers;
+} state;
+
+/* A child has none of its parent's regions. */
+static void reset(void)
+{
+	memset(&state, 0, sizeof(state));
+	uhca_lock_init(&state.lock);
+	tags_forget();
+}
+
+void regions_start(void)
+{
+	reset();
+	pthread_atfork(NULL, NULL, reset);
+}
+
+/* Much that is done under the lock reads files, where a thread could be cancelled. */
+static int without_cancellation(void)
+{
+	int cancellation;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+	return cancellation;
+}
+
+static bool first_time(bool *done)
+{
+	bool first = !*done;
+
+	*done = true;
+	return first;
+}
+
+int regions_open(struct regions *regions, bool embedded)
+{
+	regions->embedded = embedded;
+	regions->by_key = embedded ? &state.embedded_keys : &regions->own_keys;
+	return uhca_memwatch_create(&regions->watches);
+}
+
+void regions_close(struct regions *regions)
+{
+	uhca_memwatch_destroy(regions->watches);
+}
+
+static struct range pages_of_region(const struct checked_region *region)
+{
+	return pages_of(region->range.host, region->range.length);
+}
+
+static uint64_t pinned_size(const struct checked_region *region)
+{
+	struct range pages = pages_of_region(region);
+
+	return mr_range_is_pinned(&region->range) ? pages.end - pages.start : 0;
+}
+
+static bool may_lock_any_amount(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	return !syscall(SYS_capget, &header, data) &&
+	       data[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK);
+}
+
+static void check_memlock(const struct checked_region *region)
+{
+	struct rlimit limit;
+
+	if (state.warned_of_memlock || getrlimit(RLIMIT_MEMLOCK, &limit) ||
+	    state.pinned <= limit.rlim_cur || may_lock_any_amount())
+		return;
+	state.warned_of_memlock = true;
+	check_report(REPORT_WARNING, TRACES({ "registered at:", region->registered }),
+		     "%" PRIu64
+		     " KiB are now registered, and RLIMIT_MEMLOCK (ulimit -l) is %" PRIu64
+		     " KiB: hardware would refuse this registration",
+		     state.pinned / 1024, (uint64_t)limit.rlim_cur / 1024);
+}
+
+static void watch_pages(struct checked_region *region)
+{
+	const struct mr_range *range = &region->range;
+	int error =
+		uhca_memwatch_add(region->owner->watches, u64_to_ptr(range->host), range->length,
+				  UHCA_WATCH_ALLOW_FILES, region, &region->watch);
+
+	if (!error)
+		return;
+	region->tagged = tag_add(&region->tag, pages_of_region(region));
+	if (region->tagged && first_time(&state.noted_tags))
+		check_report(
+			REPORT_NOTE, NULL,
+			"key %#x cannot be watched: %s. In such regions --check still finds pages that were unmapped or moved, but cannot see madvise()",
+			range->lkey, uhca_memwatch_strerror(error));
+	if (!region->tagged && first_time(&state.noted_blindness))
+		check_report(
+			REPORT_NOTE, NULL,
+			"key %#x cannot be watched: %s. --check cannot see if such regions go stale",
+			range->lkey, uhca_memwatch_strerror(error));
+}
+
+static void index_key(struct checked_region *region)
+{
+	struct idmap *map = region->owner->by_key;
+	uint32_t index = key_index(region->range.lkey);
+
+	/* The device may give out an index again before its last holder has been removed here. */
+	if (idmap_get(map, index))
+		idmap_remove(map, index);
+	if (idmap_set(map, index, region))
+		uhca_error("no memory to check key %#x", region->range.lkey);
+}
+
+static void unindex_key(struct checked_region *region)
+{
+	struct idmap *map = region->owner->by_key;
+
+	if (idmap_get(map, key_index(region->range.lkey)) == region)
+		idmap_remove(map, key_index(region->range.lkey));
+}
+
+void region_add(struct regions *regions, struct checked_region *region)
+{
+	int cancellation = without_cancellation();
+
+	uhca_lock(&state.lock);
+	region->owner = regions;
+	index_key(region);
+	state.pinned += pinned_size(region);
+	if (pinned_size(region)) {
+		check_memlock(region);
+		watch_pages(region);
+	}
+	if (!regions->embedded && region->range.access & REMOTE_ACCESS &&
+	    first_time(&state.noted_peers))
+		check_report(REPORT_NOTE, NULL,
+			     "on a kernel device, --check cannot see the requests of peers");
+	uhca_unlock(&state.lock);
+	pthread_setcancelstate(cancellation, NULL);
+}
+
+void region_remove(struct checked_region *region)
+{
+	if (!region->owner)
+		return;
+	uhca_lock(&state.lock);
+	unindex_key(region);
+	state.pinned -= pinned_size(region);
+	uhca_memwatch_remove(region->watch);
+	if (region->tagged)
+		tag_remove(&region->tag);
+	uhca_unlock(&state.lock);
+	free(region->posted);
+}
+
+void region_rekey(struct checked_region *region, const struct mr_range *range)
+{
+	uhca_lock(&state.lock);
+	unindex_key(region);
+	region->range = *range;
+	index_key(region);
+	uhca_unlock(&state.lock);
+}
+
+/* Makes the system calls that find the changes for which the kernel raises no event. */
+static __attribute__((noinline)) void probe(struct checked_region *region, uint64_t host,
+					    uint64_t length, uint64_t now)
+{
+	int cancellation = without_cancellation();
+
+	if (region->watch)
+		region->suspect |= uhca_memwatch_query(region->watch) > UHCA_WATCH_UNKNOWN;
+	else
+		tags_refresh(pages_of(host, length));
+	ration_charge_brief(&state.probes, now);
+	pthread_setcancelstate(cancellation, NULL);
+}
+
+static bool is_shared(uint64_t address)
+{
+	struct mapping mapping;
+	struct maps maps;
+	bool shared;
+
+	if (maps_open(&maps))
+		return false;
+	shared = !maps_find(&maps, address, &mapping) && mapping.shared;
+	maps_close(&maps);
+	return shared;
+}
+
+/* MADV_DONTNEED keeps the pages of a shared mapping, MADV_REMOVE does not, and both look alike. */
+static void doubt_shared_pages(struct checked_region *region)
+{
+	if (first_time(&region->doubted))
+		check_report(
+			REPORT_WARNING, TRACES({ "registered at:", region->registered }),
+			"key %#x is used after madvise() on its shared pages: it is stale if that was MADV_REMOVE, which --check cannot tell",
+			region->range.lkey);
+}
+
+static __attribute__((cold)) const char *examine(struct checked_region *region, uint64_t host,
+						 uint64_t length)
+{
+	enum uhca_watch_state found;
+	int cancellation;
+
+	if (!region->watch)
+		return tag_is_lost(&region->tag, pages_of(host, length))
+			       ? "unmapped, moved or detached"
+			       : NULL;
+	found = uhca_memwatch_query_range(region->watch, u64_to_ptr(host), length);
+	cancellation = without_cancellation();
+	if (found == UHCA_WATCH_DISCARDED && is_shared(host)) {
+		doubt_shared_pages(region);
+		found = UHCA_WATCH_UNKNOWN;
+	}
+	pthread_setcancelstate(cancellation, NULL);
+	return found > UHCA_WATCH_UNKNOWN ? uhca_memwatch_strstate(found) : NULL;
+}
+
+/* What became of the bytes' pages, or NULL if they are the registered ones. `now` 0: no probe. */
+static const char *fate_of(struct checked_region *region, uint64_t host, uint64_t length,
+			   uint64_t now)
+{
+	struct uhca_watch *changed;
+
+	if (!region->watch && !region->tagged)
+		return NULL;
+	while (unlikely(changed = uhca_memwatch_next(region->owner->watches)))
+		((struct checked_region *)uhca_memwatch_context(changed))->suspect = true;
+	if (now && !region->suspect && ration_allows(&state.probes, now, BRIEF_BURST_NS))
+		probe(region, host, length, now);
+	return unlikely(region->suspect || region->tag.lost) ? examine(region, host, length) : NULL;
+}
+
+static __attribute__((cold)) void convict(struct checked_region *region,
+					  const struct uhca_access *access, const char *fate)
+{
+	struct trace use = { "used by the request posted at:", region->posted };
+
+	if (access->flags & REMOTE_ACCESS)
+		use = (struct trace){
+			"used by a peer's request; its process shows where, with the error completion"
+		};
+	else if (!region->posted)
+		use.heading = "used by a request that was posted before the pages were replaced";
+
+	if (!first_time(&region->convicted)) {
+		uhca_explain("QP %#x: key %#x is stale, as reported", access->qpn, access->key);
+		return;
+	}
+	check_report(
+		REPORT_ERROR, TRACES({ "registered at:", region->registered }, use),
+		"stale registration: QP %#x uses %" PRIu64 " bytes at %#" PRIx64
+		" through key %#x,\n  which registered %" PRIu64 " bytes at %#" PRIx64
+		".\n  Since then, the pages were %s.\n  An adapter would use the old pages, and report success.",
+		access->qpn, access->length, access->address, access->key, region->range.length,
+		region->range.host, fate);
+}
+
+static uint64_t find(struct regions *regions, const struct uhca_sge *sge,
+		     struct checked_region **region)
+{
+	*region = idmap_get(regions->by_key, key_index(sge->lkey));
+	return *region ? mr_range_find(&(*region)->range, sge) : 0;
+}
+
+uint64_t region_find(struct regions *regions, const struct uhca_sge *sge)
+{
+	struct checked_region *region;
+	uint64_t host;
+
+	uhca_lock(&state.lock);
+	host = find(regions, sge, &region);
+	uhca_unlock(&state.lock);
+	return host;
+}
+
+uint64_t region_posted(struct regions *regions, uint32_t qpn, const struct uhca_sge *sge,
+		       uint64_t now, bool *stale)
+{
+	struct checked_region *region;
+	const char *fate;
+	uint64_t host;
+
+	uhca_lock(&state.lock);
+	host = find(regions, sge, &region);
+	fate = host ? fate_of(region, host, sge->length, now) : NULL;
+	if (unlikely(fate)) {
+		if (!region->posted)
+			region->posted = malloc(sizeof(*region->posted));
+		if (region->posted)
+			stack_take(region->posted);
+		/* The embedded device asks again if the request gets as far as the bytes. */
+		*stale = !regions->embedded;
+		if (*stale)
+			convict(region,
+				&(struct uhca_access){ qpn, sge->lkey, 0, host, sge->length },
+				fate);
+	}
+	uhca_unlock(&state.lock);
+	return host;
+}
+
+bool region_allows(const struct uhca_access *access)
+{
+	/* What a request sends was probed a moment ago, when it was posted. */
+	uint64_t now = access->flags ? monotonic_ns() : 0;
+	struct checked_region *region;
+	const char *fate = NULL;
+
+	uhca_lock(&state.lock);
+	region = idmap_get(&state.embedded_keys, key_index(access->key));
+	/* While a region is being re-registered, the device is ahead of us. */
+	if (region && access->length && access->address >= region->range.host &&
+	    access->address + access->length <= region->range.host + region->range.length)
+		fate = fate_of(region, access->address, access->length, now);
+	if (unlikely(fate))
+		convict(region, access, fate);
+	uhca_unlock(&state.lock);
+	return !fate;
+}

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include "check/tags.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "check/ration.h"
+#include "memwatch/maps.h"
+
+#define SCAN_BURST_NS (100 * NS_PER_MS)
+#define RESIDENCE_PAGES 64
+
+static struct {
+	struct intervals tags;
+	struct ration scans;
+	long faults; /* at the last scan */
+	struct map_budget budget;
+} state;
+
+void tags_forget(void)
+{
+	memset(&state, 0, sizeof(state));
+}
+
+static size_t page_index(const struct tag *tag, uintptr_t address)
+{
+	return (address - tag->pages.range.start) / page_size();
+}
+
+static void lose(struct range untagged)
+{
+	struct interval *node = NULL;
+
+	while (untagged.start < untagged.end &&
+	       (node = intervals_overlapping(&state.tags, untagged, node))) {
+		struct tag *tag = container_of(node, struct tag, pages);
+		struct range pages = range_intersection(untagged, node->range);
+		size_t first = page_index(tag, pages.start);
+
+		if (!tag->lost)
+			tag->lost = calloc(page_index(tag, node->range.end), sizeof(bool));
+		if (tag->lost)
+			memset(tag->lost + first, true, page_index(tag, pages.end) - first);
+	}
+}
+
+/* Each mapping is a line that starts with its range, then fields, of which VmFlags is the last. */
+static void scan(void)
+{
+	FILE *file = fopen("/proc/thread-self/smaps", "re");
+	uintptr_t tagged_end = 0, last = state.tags.root->max_end;
+	struct range mapping = { 0 };
+	char *line = NULL, *rest;
+	size_t size = 0;
+
+	if (!file)
+		return;
+	while (mapping.start < last && getline(&line, &size, file) > 0) {
+		if (!isupper((unsigned char)line[0])) {
+			mapping.start = strtoull(line, &rest, 16);
+			mapping.end = strtoull(rest + 1, NULL, 16);
+		} else if (!strncmp(line, "VmFlags:", strlen("VmFlags:")) &&
+			   /* A program's own MADV_SEQUENTIAL takes the place of the tag. */
+			   (strstr(line, " rr") || strstr(line, " sr"))) {
+			lose((struct range){ tagged_end, mapping.start });
+			tagged_end = mapping.end;
+		}
+	}
+	if (!ferror(file))
+		lose((struct range){ tagged_end, last });
+	free(line);
+	fclose(file);
+}
+
+static bool starts_resident(struct range pages)
+{
+	size_t count = MIN((pages.end - pages.start) / page_size(), RESIDENCE_PAGES);
+	unsigned char resident[RESIDENCE_PAGES];
+
+	if (mincore(u64_to_ptr(pages.start), count * page_size(), resident))
+		return false;
+	while (count && resident[count - 1] & 1)
+		count--;
+	return !count;
+}
+
+static long page_faults(void)
+{
+	struct rusage usage = { 0 };
+
+	getrusage(RUSAGE_SELF, &usage);
+	return usage.ru_minflt + usage.ru_majflt;
+}
+
+static uint64_t thread_cpu_ns(void)
+{
+	struct timespec used;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return used.tv_sec * NS_PER_SEC + used.tv_nsec;
+}
+
+void tags_refresh(struct range pages)
+{
+	uint64_t now = monotonic_ns(), used;
+	long faults;
+
+	if (!ration_allows(&state.scans, now, SCAN_BURST_NS))
+		return;
+	faults = page_faults();
+	if (faults == state.faults && starts_resident(pages))
+		return;
+	state.faults = faults;
+	used = thread_cpu_ns();
+	scan();
+	ration_charge(&state.scans, now, thread_cpu_ns() - used);
+}
+
+/* Whole mappings, since one that is split cannot be grown by mremap(). */
+static bool tag_mappings(struct maps *maps, struct range pages)
+{
+	struct mapping mapping = { .range.end = pages.start };
+
+	while (mapping.range.end < pages.end) {
+		struct range *range = &mapping.range;
+
+		if (maps_find(maps, range->end, &mapping) || !map_budget_take(&state.budget))
+			return false;
+		/* The new tag would hide that an old one is gone. */
+		if (intervals_overlapping(&state.tags, *range, NULL))
+			tags_refresh(pages);
+		/* If another thread has just made a hole, the rest is tagged all the same. */
+		if (madvise(u64_to_ptr(range->start), range->end - range->start, MADV_RANDOM) &&
+		    errno != ENOMEM)
+			return false;
+	}
+	return true;
+}
+
+bool tag_add(struct tag *tag, struct range pages)
+{
+	struct maps maps;
+	bool tagged;
+
+	if (maps_open(&maps))
+		return false;
+	tagged = tag_mappings(&maps, pages);
+	maps_close(&maps);
+	if (tagged) {
+		*tag = (struct tag){ .pages.range = pages };
+		intervals_insert(&state.tags, &tag->pages);
+	}
+	return tagged;
+}
+
+void tag_remove(struct tag *tag)
+{
+	intervals_remove(&state.tags, &tag->pages);
+	free(tag->lost);
+}
+
+bool tag_is_lost(const struct tag *tag, struct range pages)
+{
+	size_t first = page_index(tag, pages.start);
+
+	return tag->lost && memchr(tag->lost + first, true, page_index(tag, pages.end) - first);
+}

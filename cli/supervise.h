@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The process that stays behind under --check, to turn error reports into an exit status. */
+#ifndef UHCA_CLI_SUPERVISE_H
+#define UHCA_CLI_SUPERVISE_H
+
+/*
+ * Forks, and returns in the child. The parent passes signals on and ends as the child does, except
+ * that it does not exit with 0 if any descendant has reported an error.
+ */
+void supervise(void);
+
+#endif

@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include "tests/check/reports.h"
+
+#include <stdio.h>
+#include <sys/wait.h>
+
+const char *run_checked(void (*body)(void), int status)
+{
+	static char output[256 * KIB];
+	int file = memfd_create("reports", MFD_CLOEXEC), found;
+	pid_t child = fork();
+	ssize_t size;
+
+	if (!child) {
+		dup2(file, STDERR_FILENO);
+		setenv("UHCA_CHECK", "1", 1);
+		/* These reports are not for a `uhca run --check` around the test. */
+		unsetenv("UHCA_CHECK_TALLY");
+		body();
+		test_finish();
+		exit(EXIT_SUCCESS);
+	}
+	assert_int_equal(waitpid(child, &found, 0), child);
+	size = pread(file, output, sizeof(output) - 1, 0);
+	close(file);
+	output[MAX(size, 0)] = '\0';
+	if (found != W_EXITCODE(status, 0))
+		fputs(output, stderr);
+	require(found == W_EXITCODE(status, 0), "wait status %#x, expected exit status %d", found,
+		status);
+	return output;
+}
+
+void check_parts(const char *output, const char *const *parts)
+{
+	for (const char *rest = output; *parts; rest += strlen(*parts++)) {
+		rest = strstr(rest, *parts);
+		if (!rest)
+			fputs(output, stderr);
+		require(rest, "'%s' is missing, or out of order", *parts);
+	}
+}
+
+void check_times(const char *output, const char *part, int times)
+{
+	int found = 0;
+
+	for (const char *rest = output; (rest = strstr(rest, part)); rest++)
+		found++;
+	if (found != times)
+		fputs(output, stderr);
+	require(found == times, "'%s' appears %d times, not %d", part, found, times);
+}
