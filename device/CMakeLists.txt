@@ -46,4 +46,6 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 else()
   target_sources(uhca-device PRIVATE guard/copy_portable.c)
 endif()
+# Packing neighbouring fields into vectors makes loads wait for the narrower stores before them.
+target_compile_options(uhca-device PRIVATE -fno-tree-slp-vectorize)
 target_link_libraries(uhca-device PUBLIC uhca-util PkgConfig::IBVERBS ${CMAKE_DL_LIBS})

@@ -59,7 +59,7 @@ static void set_attention(enum attention attention)
 }
 
 /* Ranks that spin in a poll take turns quickly when they outnumber the cores. */
-static __attribute__((noinline)) void offer_core(void)
+static NOINLINE void offer_core(void)
 {
 	unsigned int patience = atomic_load_explicit(&service.patience, memory_order_relaxed);
 	uint64_t start = monotonic_ns();
@@ -76,7 +76,7 @@ static __attribute__((noinline)) void offer_core(void)
 	atomic_store_explicit(&service.patience, patience, memory_order_relaxed);
 }
 
-static __attribute__((noinline)) void consider_trust(void)
+static NOINLINE void consider_trust(void)
 {
 	if (!service.running || ++service.untrusted_polls < POLLS_FOR_TRUST)
 		return;
@@ -85,7 +85,7 @@ static __attribute__((noinline)) void consider_trust(void)
 	loop_kick();
 }
 
-void service_poll(void)
+ALWAYS_INLINE void service_poll(void)
 {
 	bool bored = false;
 

@@ -14,6 +14,12 @@
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
+/* On a definition that a header declares, ALWAYS_INLINE takes effect with link-time optimisation.
+ */
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
+#define COLD __attribute__((cold, noinline))
+
 #define UHCA_CACHE_LINE 64
 #define NS_PER_US 1000ULL
 #define NS_PER_MS 1000000ULL

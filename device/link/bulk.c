@@ -31,7 +31,8 @@ static void end_trial(struct bulk_tuner *tuner, uint32_t sent, uint64_t now)
 		change_way(tuner, tuner->best, sent);
 	}
 	tuner->rate_at_trial = tuner->best_rate;
-	tuner->next_trial[loser] = now + TRIAL_INTERVAL * MIN(now - tuner->trial_start, 4 * NS_PER_MS);
+	tuner->next_trial[loser] =
+		now + TRIAL_INTERVAL * MIN(now - tuner->trial_start, 4 * NS_PER_MS);
 }
 
 static void consider_trial(struct bulk_tuner *tuner, uint32_t sent, uint64_t now)
@@ -66,8 +67,8 @@ void bulk_tune(struct bulk_tuner *tuner, uint32_t sent, uint32_t consumed, uint6
 		tuner->window_bytes += bytes;
 		if (now - tuner->window_start < WINDOW_NS)
 			return;
-		tuner->rate = MAX(tuner->rate,
-				  (double)tuner->window_bytes / (double)(now - tuner->window_start));
+		tuner->rate = MAX(tuner->rate, (double)tuner->window_bytes /
+						       (double)(now - tuner->window_start));
 		tuner->windows++;
 	}
 	tuner->window_start = now;

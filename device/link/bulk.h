@@ -16,8 +16,9 @@
 
 enum bulk_way {
 	BULK_CORE_TO_CORE, /* a ring that stays in the cores' own caches */
-	BULK_MEMORY, /* stores that bypass the caches, for cores that share none */
-	BULK_SHARED_CACHE, /* a ring too wide for the sender's cache, which spills to the shared one */
+	BULK_MEMORY,	   /* stores that bypass the caches, for cores that share none */
+	BULK_SHARED_CACHE, /* a ring too wide for the sender's cache, which spills to the shared one
+			    */
 	BULK_WAYS,
 };
 
@@ -29,10 +30,11 @@ struct bulk_tuner {
 	enum bulk_way best; /* `way` is on trial if it is another */
 	uint64_t trial_start;
 	uint64_t next_trial[BULK_WAYS];
-	double best_rate; /* bytes per ns */
+	double best_rate;     /* bytes per ns */
 	double rate_at_trial; /* what `best_rate` was when the last trial ended */
 
-	/* After a change, nothing is timed until this packet is consumed and so many bytes are sent. */
+	/* After a change, nothing is timed until this packet is consumed and so many bytes are
+	 * sent. */
 	uint32_t settled_packet;
 	int64_t unsettled_bytes;
 

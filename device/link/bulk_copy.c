@@ -64,7 +64,7 @@ static bool copy_with(void (*copy_lines)(void *), char *to, const char *from, si
 	       guarded_copy(to + head + body, from + head + body, tail);
 }
 
-bool bulk_write(enum bulk_way way, void *to, const void *from, size_t length)
+NOINLINE bool bulk_write(enum bulk_way way, void *to, const void *from, size_t length)
 {
 	bool copied = copy_with(way == BULK_MEMORY ? copy_to_memory : copy_through_cache, to, from,
 				length);
@@ -74,9 +74,10 @@ bool bulk_write(enum bulk_way way, void *to, const void *from, size_t length)
 	return copied;
 }
 
-bool bulk_read(void *to, const void *from, size_t length)
+NOINLINE bool bulk_read(void *to, const void *from, size_t length)
 {
-	/* The compiler may store a line's halves in either order, and the last byte must land last. */
+	/* The compiler may store a line's halves in either order, and the last byte must land last.
+	 */
 	size_t body = length - MIN(length, sizeof(uint64_t));
 
 	return copy_with(copy_through_cache, to, from, body) &&
@@ -85,12 +86,12 @@ bool bulk_read(void *to, const void *from, size_t length)
 
 #else
 
-bool bulk_write(enum bulk_way way, void *to, const void *from, size_t length)
+NOINLINE bool bulk_write(enum bulk_way way, void *to, const void *from, size_t length)
 {
 	return guarded_copy(to, from, length);
 }
 
-bool bulk_read(void *to, const void *from, size_t length)
+NOINLINE bool bulk_read(void *to, const void *from, size_t length)
 {
 	return guarded_copy(to, from, length);
 }

@@ -88,11 +88,29 @@ struct link_ops {
 
 extern const struct link_ops shm_link_ops __attribute__((visibility("hidden")));
 
-/* Naming the common table lets the compiler inline its functions into the transport. */
+/* What the data path calls of shm_link_ops, by name, so that it can be inlined. */
+struct packet *shm_reserve(struct link *link, uint8_t flags, uint32_t length);
+bool shm_commit(struct link *link, const struct iovec *payload, int count);
+void shm_flush(struct link *link);
+bool shm_peek(struct link *link, struct packet *packet);
+bool shm_read(struct link *link, const struct iovec *to, int count);
+void shm_consume(struct link *link);
+void shm_record_ack(struct link *link, uint16_t ack);
+void shm_announce(struct link *link, bool now);
+uint16_t shm_peer_ack(struct link *link, bool recorded);
+enum attention shm_peer_attention(struct link *link);
+
+/*
+ * Reserves and commits in one, if the payload fits beside the header and nothing is amiss.
+ * Otherwise it returns false, and the general way finds out why.
+ */
+bool shm_send_short(struct link *link, const struct packet *header, const void *payload);
+
+/* link_call(peek, link, &packet) is link->ops->peek(link, &packet), but quicker. */
 #define link_call(op, ...) link_call_on(op, link_of_call(__VA_ARGS__, 0), __VA_ARGS__)
 #define link_of_call(link, ...) (link)
-#define link_call_on(op, link, ...)                                          \
-	(likely((link)->ops == &shm_link_ops) ? shm_link_ops.op(__VA_ARGS__) \
+#define link_call_on(op, link, ...)                                   \
+	(likely((link)->ops == &shm_link_ops) ? shm_##op(__VA_ARGS__) \
 					      : (link)->ops->op(__VA_ARGS__))
 
 /* Implemented by the transport. */

@@ -38,6 +38,7 @@ enum packet_flags {
 	PACKET_EXTENDED = 1 << 2,    /* the header goes on past `remaining` */
 	PACKET_GRH = 1 << 3,	     /* UD: the payload starts with the 40 bytes of a GRH */
 	PACKET_WANTS_GRANT = 1 << 4, /* see transport/direct.h */
+	PACKET_STREAMING = 1 << 5,   /* a hint: the sender does not wait for each answer */
 };
 
 struct packet {

@@ -22,8 +22,8 @@
 
 /* Links of one process that may touch all of their data ring. */
 #define WIDE_LINKS 4
-/* How many slots ahead a sender takes lines for writing. */
-#define SLOTS_AHEAD 8
+/* How many slots a stream takes for writing at a time. */
+#define SLOTS_CLAIMED 16
 
 /* Positions in the two rings of one direction. They run freely. */
 struct cursor {
@@ -39,7 +39,7 @@ struct shm_link {
 	struct cursor sent;
 	struct cursor room_end; /* as far as we know that we may send */
 	uint32_t reserved_length;
-	uint32_t reserved_header;
+	uint32_t reserved_flags;
 	bool may_be_wide;
 	struct bulk_tuner tuner;
 
@@ -48,6 +48,7 @@ struct shm_link {
 	const unsigned char *payload; /* of the packet last peeked at */
 	uint32_t payload_span;	      /* how much of the data ring that takes */
 	bool payload_uncached;
+	bool reply_likely;
 	uint16_t recorded_ack;
 	uint16_t told_ack; /* announced, or carried by a packet */
 	bool aborted;
@@ -81,7 +82,7 @@ static uint32_t data_span(uint32_t skew, uint32_t length)
 	return align_up(skew + length, UHCA_CACHE_LINE);
 }
 
-static bool has_room(const struct shm_link *shm, uint32_t span)
+static ALWAYS_INLINE bool has_room(const struct shm_link *shm, uint32_t span)
 {
 	return shm->sent.slot != shm->room_end.slot && shm->room_end.data - shm->sent.data >= span;
 }
@@ -90,7 +91,7 @@ static bool has_room(const struct shm_link *shm, uint32_t span)
  */
 static bool find_room(struct shm_link *shm, uint32_t span)
 {
-	/* Acquire: pairs with announce(), so the peer has read what we will overwrite. */
+	/* Acquire: pairs with shm_announce(), so the peer has read what we will overwrite. */
 	shm->room_end.slot =
 		atomic_load_explicit(&shm->theirs->slots_consumed, memory_order_acquire) +
 		SHM_SLOTS;
@@ -115,7 +116,7 @@ static uint32_t data_skip(const struct shm_link *shm)
 	return rest_of_ring(shm->sent.data);
 }
 
-static struct packet *reserve(struct link *link, uint8_t flags, uint32_t length)
+ALWAYS_INLINE struct packet *shm_reserve(struct link *link, uint8_t flags, uint32_t length)
 {
 	struct shm_link *shm = to_shm(link);
 	uint32_t header_size = packet_header_size(flags);
@@ -126,11 +127,11 @@ static struct packet *reserve(struct link *link, uint8_t flags, uint32_t length)
 	if (unlikely(!has_room(shm, span)) && !find_room(shm, span))
 		return NULL;
 	shm->reserved_length = length;
-	shm->reserved_header = header_size;
-	return &shm->mine->slots[shm->sent.slot % SHM_SLOTS].packet;
+	shm->reserved_flags = flags;
+	return &shm_slot_at(shm->mine, shm->sent.slot)->packet;
 }
 
-static __attribute__((noinline)) void tune(struct shm_link *shm)
+static NOINLINE void tune(struct shm_link *shm)
 {
 	find_room(shm, 0);
 	bulk_tune(&shm->tuner, shm->sent.slot, shm->room_end.slot - SHM_SLOTS, monotonic_ns());
@@ -140,8 +141,8 @@ static __attribute__((noinline)) void tune(struct shm_link *shm)
 	}
 }
 
-static inline bool gather(enum bulk_way way, unsigned char *to, const struct iovec *payload,
-			  int count)
+static ALWAYS_INLINE bool gather(enum bulk_way way, unsigned char *to, const struct iovec *payload,
+				 int count)
 {
 	for (const struct iovec *piece = payload; piece < payload + count; to += piece++->iov_len)
 		if (unlikely(!(way == BULK_CORE_TO_CORE
@@ -151,8 +152,8 @@ static inline bool gather(enum bulk_way way, unsigned char *to, const struct iov
 	return true;
 }
 
-static __attribute__((noinline)) bool commit_data(struct shm_link *shm, union shm_slot *slot,
-						  const struct iovec *payload, int count)
+static NOINLINE bool commit_data(struct shm_link *shm, union shm_slot *slot,
+				 const struct iovec *payload, int count)
 {
 	uint32_t length = shm->reserved_length;
 	bool bulk = length >= BULK_MIN_BYTES;
@@ -172,34 +173,87 @@ static __attribute__((noinline)) bool commit_data(struct shm_link *shm, union sh
 	return true;
 }
 
-static bool commit(struct link *link, const struct iovec *payload, int count)
+/*
+ * A store to a slot waits for the peer's copy of that line to be invalidated, and a core overlaps
+ * only the waits of stores that are close together. A prefetch leaves a shared line shared.
+ */
+static NOINLINE void claim_slots(struct shm_link *shm)
+{
+	uint32_t first = shm->sent.slot + SLOTS_CLAIMED;
+
+	if (shm->room_end.slot - shm->sent.slot < 4 * SLOTS_CLAIMED)
+		find_room(shm, 0);
+	if (shm->room_end.slot - shm->sent.slot < 2 * SLOTS_CLAIMED)
+		return;
+	for (uint32_t position = first; position != first + SLOTS_CLAIMED; position++)
+		shm_slot_at(shm->mine, position)->placement = 0;
+}
+
+static ALWAYS_INLINE void send_slot(struct shm_link *shm, union shm_slot *slot, uint8_t flags)
+{
+	uint32_t position = shm->sent.slot++;
+
+	shm->told_ack = shm->recorded_ack;
+	/* Release: pairs with shm_peek(). */
+	atomic_store_explicit(&slot->lap, lap_of(position), memory_order_release);
+	if (flags & PACKET_STREAMING && unlikely(shm->sent.slot % SLOTS_CLAIMED == 0))
+		claim_slots(shm);
+}
+
+ALWAYS_INLINE bool shm_commit(struct link *link, const struct iovec *payload, int count)
 {
 	struct shm_link *shm = to_shm(link);
-	uint32_t position = shm->sent.slot;
-	union shm_slot *slot = &shm->mine->slots[position % SHM_SLOTS];
+	union shm_slot *slot = shm_slot_at(shm->mine, shm->sent.slot);
+	uint32_t header_size = packet_header_size(shm->reserved_flags);
 
-	if (unlikely(fits_in_slot(shm->reserved_header, shm->reserved_length)
-			     ? !gather(BULK_CORE_TO_CORE, slot->bytes + shm->reserved_header,
-				       payload, count)
+	if (unlikely(fits_in_slot(header_size, shm->reserved_length)
+			     ? !gather(BULK_CORE_TO_CORE, slot->bytes + header_size, payload, count)
 			     : !commit_data(shm, slot, payload, count)))
 		return false;
-
-	/* Release: pairs with peek(). */
-	atomic_store_explicit(&slot->lap, lap_of(position), memory_order_release);
-	prefetch_for_write(&shm->mine->slots[(position + SLOTS_AHEAD) % SHM_SLOTS]);
-	shm->sent.slot = position + 1;
-	shm->told_ack = shm->recorded_ack;
+	send_slot(shm, slot, shm->reserved_flags);
 	return true;
 }
 
-static enum attention peer_attention(struct link *link)
+ALWAYS_INLINE bool shm_send_short(struct link *link, const struct packet *header,
+				  const void *payload)
+{
+	struct shm_link *shm = to_shm(link);
+	union shm_slot *slot = shm_slot_at(shm->mine, shm->sent.slot);
+	uint32_t header_size = packet_header_size(header->flags);
+	struct packet *packet = &slot->packet;
+
+	if (!fits_in_slot(header_size, header->length) ||
+	    unlikely(shm->sent.slot == shm->room_end.slot))
+		return false;
+	packet->ack = header->ack;
+	packet->opcode = header->opcode;
+	packet->flags = header->flags;
+	packet->qp_type = header->qp_type;
+	packet->sl = header->sl;
+	packet->length = header->length;
+	packet->dest_qpn = header->dest_qpn;
+	packet->src_qpn = header->src_qpn;
+	packet->psn = header->psn;
+	packet->imm = header->imm;
+	packet->remaining = header->remaining;
+	if (header->flags & PACKET_EXTENDED) {
+		packet->addr = header->addr;
+		packet->rkey = header->rkey;
+	}
+	if (unlikely(!guarded_copy(slot->bytes + header_size, payload, header->length)))
+		return false;
+	send_slot(shm, slot, header->flags);
+	return true;
+}
+
+ALWAYS_INLINE enum attention shm_peer_attention(struct link *link)
 {
 	return atomic_load_explicit(&to_shm(link)->theirs->attention, memory_order_relaxed);
 }
 
 static bool peer_is_looking(struct link *link)
 {
-	return peer_attention(link) >= ATTENTION_SPINNING;
+	return shm_peer_attention(link) >= ATTENTION_SPINNING;
 }
 
 static void ring_socket(struct shm_link *shm)
@@ -209,19 +263,19 @@ static void ring_socket(struct shm_link *shm)
 	count(COUNT_WAKEUPS, 1);
 }
 
-static __attribute__((noinline)) void wake_if_asleep(struct shm_link *shm)
+static NOINLINE void wake_if_asleep(struct shm_link *shm)
 {
 	unsigned int asleep = ATTENTION_ASLEEP;
 
 	/* Pairs with the fence in peers_set_attention(): it sees our stores, or we see it asleep.
 	 */
 	atomic_thread_fence(memory_order_seq_cst);
-	if (peer_attention(&shm->link) == ATTENTION_ASLEEP &&
+	if (shm_peer_attention(&shm->link) == ATTENTION_ASLEEP &&
 	    atomic_compare_exchange_strong(&shm->theirs->attention, &asleep, ATTENTION_WOKEN))
 		ring_socket(shm);
 }
 
-static void flush(struct link *link)
+ALWAYS_INLINE void shm_flush(struct link *link)
 {
 	if (unlikely(!peer_is_looking(link)))
 		wake_if_asleep(to_shm(link));
@@ -229,13 +283,13 @@ static void flush(struct link *link)
 
 static void nudge(struct link *link)
 {
-	if (peer_attention(link) == ATTENTION_POLLED)
+	if (shm_peer_attention(link) == ATTENTION_POLLED)
 		ring_socket(to_shm(link));
 	else
-		flush(link);
+		shm_flush(link);
 }
 
-static __attribute__((cold)) void abort_link(struct link *link)
+static COLD void abort_link(struct link *link)
 {
 	struct shm_link *shm = to_shm(link);
 
@@ -245,13 +299,13 @@ static __attribute__((cold)) void abort_link(struct link *link)
 	shutdown(shm->socket.fd, SHUT_RDWR);
 }
 
-static bool peek(struct link *link, struct packet *packet)
+ALWAYS_INLINE bool shm_peek(struct link *link, struct packet *packet)
 {
 	struct shm_link *shm = to_shm(link);
-	union shm_slot *slot = &shm->theirs->slots[shm->received.slot % SHM_SLOTS];
+	union shm_slot *slot = shm_slot_at(shm->theirs, shm->received.slot);
 	uint32_t header_size, placement, skip;
 
-	/* Acquire: pairs with commit(). */
+	/* Acquire: pairs with shm_commit(). */
 	if (atomic_load_explicit(&slot->lap, memory_order_acquire) != lap_of(shm->received.slot) ||
 	    unlikely(shm->aborted))
 		return false;
@@ -259,6 +313,7 @@ static bool peek(struct link *link, struct packet *packet)
 	/* The compiler must use the copy from here on, and not go back to the slot. */
 	atomic_signal_fence(memory_order_seq_cst);
 
+	shm->reply_likely = !(packet->flags & PACKET_STREAMING);
 	header_size = packet_header_size(packet->flags);
 	if (fits_in_slot(header_size, packet->length)) {
 		shm->payload = slot->bytes + header_size;
@@ -279,7 +334,7 @@ static bool peek(struct link *link, struct packet *packet)
 	return true;
 }
 
-static bool read_payload(struct link *link, const struct iovec *to, int count)
+ALWAYS_INLINE bool shm_read(struct link *link, const struct iovec *to, int count)
 {
 	struct shm_link *shm = to_shm(link);
 	const unsigned char *from = shm->payload;
@@ -292,18 +347,18 @@ static bool read_payload(struct link *link, const struct iovec *to, int count)
 	return true;
 }
 
-static void publish(struct shm_link *shm)
+static NOINLINE void publish(struct shm_link *shm)
 {
-	/* Release: pairs with find_room() and peer_ack(). */
+	/* Release: pairs with find_room() and shm_peer_ack(). */
 	atomic_store_explicit(&shm->mine->slots_consumed, shm->received.slot, memory_order_release);
 	atomic_store_explicit(&shm->mine->data_consumed, shm->received.data, memory_order_release);
 	atomic_store_explicit(&shm->mine->announced_ack, shm->recorded_ack, memory_order_release);
 	shm->announced = shm->received;
 	shm->told_ack = shm->recorded_ack;
-	flush(&shm->link);
+	shm_flush(&shm->link);
 }
 
-static void consume(struct link *link)
+ALWAYS_INLINE void shm_consume(struct link *link)
 {
 	struct shm_link *shm = to_shm(link);
 
@@ -314,25 +369,29 @@ static void consume(struct link *link)
 		publish(shm);
 }
 
-static void record_ack(struct link *link, uint16_t ack)
+ALWAYS_INLINE void shm_record_ack(struct link *link, uint16_t ack)
 {
 	struct shm_link *shm = to_shm(link);
 
 	shm->recorded_ack = ack;
-	/* Release: pairs with peer_ack(). */
+	/* Release: pairs with shm_peer_ack(). */
 	atomic_store_explicit(&shm->mine->recorded_ack, ack, memory_order_release);
 }
 
-/* Room needs no announcing here: what consume() keeps back is too little to block the peer. */
-static void announce(struct link *link, bool now)
+/* Room needs no announcing here: what shm_consume() keeps back is too little to block the peer. */
+ALWAYS_INLINE void shm_announce(struct link *link, bool now)
 {
 	struct shm_link *shm = to_shm(link);
 
+	/* Claiming the reply's slot now hides that wait behind the application's turn. */
+	if (shm->reply_likely && shm->sent.slot != shm->room_end.slot)
+		shm_slot_at(shm->mine, shm->sent.slot)->placement = 0;
+	shm->reply_likely = false;
 	if (shm->told_ack != shm->recorded_ack && (now || unlikely(!peer_is_looking(link))))
 		publish(shm);
 }
 
-static uint16_t peer_ack(struct link *link, bool recorded)
+ALWAYS_INLINE uint16_t shm_peer_ack(struct link *link, bool recorded)
 {
 	struct shm_side *theirs = to_shm(link)->theirs;
 
@@ -360,17 +419,17 @@ static void destroy(struct link *link)
 }
 
 const struct link_ops shm_link_ops = {
-	.reserve = reserve,
-	.commit = commit,
-	.flush = flush,
-	.peek = peek,
-	.read = read_payload,
-	.consume = consume,
-	.record_ack = record_ack,
-	.announce = announce,
-	.peer_ack = peer_ack,
+	.reserve = shm_reserve,
+	.commit = shm_commit,
+	.flush = shm_flush,
+	.peek = shm_peek,
+	.read = shm_read,
+	.consume = shm_consume,
+	.record_ack = shm_record_ack,
+	.announce = shm_announce,
+	.peer_ack = shm_peer_ack,
 	.set_attention = set_attention,
-	.peer_attention = peer_attention,
+	.peer_attention = shm_peer_attention,
 	.nudge = nudge,
 	.abort = abort_link,
 	.destroy = destroy,

@@ -28,8 +28,8 @@
 /* Where in the data ring a payload is. */
 enum shm_placement {
 	SHM_SKEW_MASK = UHCA_CACHE_LINE - 1, /* from the start of a line to the payload */
-	SHM_RESTART = 1 << 6, /* the rest of the ring is skipped first */
-	SHM_UNCACHED = 1 << 7, /* a hint: it has probably left the sender's cache */
+	SHM_RESTART = 1 << 6,		     /* the rest of the ring is skipped first */
+	SHM_UNCACHED = 1 << 7,		     /* a hint: it has probably left the sender's cache */
 };
 
 /* A payload that fits follows its header. Any other is next in the data ring. */
@@ -59,6 +59,17 @@ struct shm_side {
 	/* A payload never wraps: one that starts near the end runs on into the spare part. */
 	alignas(4096) unsigned char data[SHM_DATA_BYTES + SHM_MAX_PAYLOAD + UHCA_CACHE_LINE];
 };
+
+/*
+ * Successive slots lie far apart. Were they neighbours, the reader's prefetcher would keep taking
+ * the lines that the writer is about to fill.
+ */
+#define SHM_SLOT_STEP 67
+
+static inline union shm_slot *shm_slot_at(struct shm_side *side, uint32_t position)
+{
+	return &side->slots[position * SHM_SLOT_STEP % SHM_SLOTS];
+}
 
 struct shm_segment {
 	struct shm_side side[2]; /* the caller's, then the answerer's */

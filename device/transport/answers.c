@@ -11,7 +11,7 @@
 #define RNR_RETRY_FOREVER 7
 
 /* The oldest packet of the QP succeeded. */
-static inline void settle(const struct request *request)
+static ALWAYS_INLINE void settle(const struct request *request)
 {
 	struct qp *qp = request->qp;
 	struct requester *requester = &qp->requester;
@@ -33,7 +33,7 @@ static inline void settle(const struct request *request)
 	requester_check_drained(qp);
 }
 
-void requester_acknowledged(struct peer *peer, uint16_t ack)
+ALWAYS_INLINE void requester_acknowledged(struct peer *peer, uint16_t ack)
 {
 	if ((uint16_t)(ack - peer->answered) > peer_unanswered(peer))
 		return;

@@ -28,7 +28,7 @@ static void fail_users_of_cq(struct timer *timer)
 	}
 }
 
-static __attribute__((cold)) void overrun(struct cq *cq)
+static COLD void overrun(struct cq *cq)
 {
 	uhca_explain("CQ %u: overrun: all of its %u entries are unpolled; make it larger",
 		     cq->object.handle, cq->size);
@@ -38,7 +38,7 @@ static __attribute__((cold)) void overrun(struct cq *cq)
 	timer_start(&cq->failure, 0, fail_users_of_cq);
 }
 
-struct uhca_cqe *cq_reserve(struct cq *cq)
+ALWAYS_INLINE struct uhca_cqe *cq_reserve(struct cq *cq)
 {
 	uint32_t producer = atomic_load_explicit(&cq->ring->producer, memory_order_relaxed);
 	/* Acquire: the provider has read the entry that we will overwrite. */
@@ -53,7 +53,7 @@ struct uhca_cqe *cq_reserve(struct cq *cq)
 	return uhca_ring_entry(cq->ring, producer);
 }
 
-void cq_commit(struct cq *cq, struct uhca_cqe *cqe, bool solicited)
+ALWAYS_INLINE void cq_commit(struct cq *cq, struct uhca_cqe *cqe, bool solicited)
 {
 	uint32_t producer = atomic_load_explicit(&cq->ring->producer, memory_order_relaxed);
 
@@ -70,7 +70,7 @@ void cq_commit(struct cq *cq, struct uhca_cqe *cqe, bool solicited)
 	}
 }
 
-void complete_send(struct qp *qp, enum ibv_wc_status status)
+ALWAYS_INLINE void complete_send(struct qp *qp, enum ibv_wc_status status)
 {
 	struct requester *requester = &qp->requester;
 	const struct uhca_send_wqe *wqe = uhca_ring_entry(requester->ring, requester->done.wqe);
@@ -97,7 +97,7 @@ void complete_send(struct qp *qp, enum ibv_wc_status status)
 	cq_commit(qp->send_cq, cqe, false);
 }
 
-struct uhca_cqe *complete_receive_begin(struct qp *qp, enum ibv_wc_status status)
+ALWAYS_INLINE struct uhca_cqe *complete_receive_begin(struct qp *qp, enum ibv_wc_status status)
 {
 	struct uhca_cqe *cqe = cq_reserve(qp->recv_cq);
 
@@ -113,7 +113,7 @@ struct uhca_cqe *complete_receive_begin(struct qp *qp, enum ibv_wc_status status
 	return cqe;
 }
 
-void complete_receive_error(struct qp *qp, enum ibv_wc_status status)
+COLD void complete_receive_error(struct qp *qp, enum ibv_wc_status status)
 {
 	struct uhca_cqe *cqe = complete_receive_begin(qp, status);
 
@@ -126,7 +126,7 @@ static uint32_t producer_of(struct uhca_ring *ring)
 	return atomic_load_explicit(&ring->producer, memory_order_acquire);
 }
 
-void qp_flush(struct qp *qp)
+COLD void qp_flush(struct qp *qp)
 {
 	struct requester *requester = &qp->requester;
 
@@ -152,7 +152,7 @@ static void stop_both_sides(struct qp *qp)
 	direct_revoke_qp(qp);
 }
 
-void qp_fail(struct qp *qp)
+COLD void qp_fail(struct qp *qp)
 {
 	if (qp->attr.qp_state == IBV_QPS_ERR)
 		return;

@@ -80,13 +80,11 @@ static const char *name_of_access(uint32_t access)
 	return "IBV_ACCESS_MW_BIND";
 }
 
-#define refuse_key(format, ...) \
-	uhca_refuse(NULL, "QP 0x%x: key 0x%x " format, use.qpn, key, ##__VA_ARGS__)
+#define explain_key(format, ...) uhca_explain("QP 0x%x: key 0x%x " format, qpn, key, ##__VA_ARGS__)
 
 /* Binding a window touches no memory. */
-static __attribute__((cold, noinline)) bool passes_audit(const struct region *region, uint32_t qpn,
-							 uint32_t access, uint64_t addr,
-							 uint64_t length)
+static COLD bool passes_audit(const struct region *region, uint32_t qpn, uint32_t access,
+			      uint64_t addr, uint64_t length)
 {
 	const struct region *mr =
 		region->window_type ? container_of(region->backing, struct region, object) : region;
@@ -96,31 +94,62 @@ static __attribute__((cold, noinline)) bool passes_audit(const struct region *re
 					      (uintptr_t)region_address(region, addr), length });
 }
 
-struct region *key_resolve(struct key_use use, uint32_t key, uint64_t addr, uint64_t length)
+static COLD void explain_refusal(const struct pd *pd, uint32_t qpn, uint32_t access, uint32_t key,
+				 uint64_t addr, uint64_t length)
+{
+	const struct region *region = region_at_index(key);
+
+	if (!region || region->key != key)
+		explain_key("does not exist: it was deregistered or rebound, or never made");
+	else if (region->pd != pd)
+		explain_key("belongs to another protection domain");
+	else if (!region->access)
+		explain_key("is of a window that is not bound");
+	else if (access & ~region->access)
+		explain_key("does not allow %s", name_of_access(access & ~region->access));
+	else if (region->qpn && region->qpn != qpn)
+		explain_key("is of a window that is bound to QP 0x%x", region->qpn);
+	else
+		explain_key("covers %" PRIu64 " bytes at 0x%" PRIx64 ", not %" PRIu64
+			    " at 0x%" PRIx64,
+			    region->length, region->iova, length, addr);
+}
+
+static ALWAYS_INLINE struct region *find_allowed(struct key_use use, uint32_t key, uint64_t addr,
+						 uint64_t length)
 {
 	struct region *region = region_at_index(key);
 
-	if (unlikely(!region || region->key != key))
-		return refuse_key("does not exist: it was deregistered or rebound, or never made");
-	if (unlikely(region->pd != use.pd))
-		return refuse_key("belongs to another protection domain");
-	if (unlikely(use.access & ~region->access))
-		return region->access ? refuse_key("does not allow %s",
-						   name_of_access(use.access & ~region->access))
-				      : refuse_key("is of a window that is not bound");
-	if (unlikely(region->qpn && region->qpn != use.qpn))
-		return refuse_key("is of a window that is bound to QP 0x%x", region->qpn);
-	if (unlikely(!range_contains(region->iova, region->length, addr, length)))
-		return refuse_key("covers %" PRIu64 " bytes at 0x%" PRIx64 ", not %" PRIu64
-				  " at 0x%" PRIx64,
-				  region->length, region->iova, length, addr);
-	if (unlikely(auditor) && !passes_audit(region, use.qpn, use.access, addr, length))
+	/* Windows are never lkeys. */
+	return likely(region && region->key == key && region->pd == use.pd &&
+		      !(use.access & ~region->access) &&
+		      (use.access & ACCESS_LOCAL || !region->qpn || region->qpn == use.qpn) &&
+		      range_contains(region->iova, region->length, addr, length))
+		       ? region
+		       : NULL;
+}
+
+ALWAYS_INLINE void *key_peek(struct key_use use, uint32_t key, uint64_t addr, uint64_t length)
+{
+	const struct region *region = find_allowed(use, key, addr, length);
+
+	return likely(region && !auditor) ? region_address(region, addr) : NULL;
+}
+
+ALWAYS_INLINE struct region *key_resolve(struct key_use use, uint32_t key, uint64_t addr,
+					 uint64_t length)
+{
+	struct region *region = find_allowed(use, key, addr, length);
+
+	if (unlikely(!region))
+		explain_refusal(use.pd, use.qpn, use.access, key, addr, length);
+	else if (unlikely(auditor) && !passes_audit(region, use.qpn, use.access, addr, length))
 		return NULL;
 	return region;
 }
 
-int key_resolve_list(struct key_use use, const struct uhca_sge *sge, uint32_t num_sge,
-		     uint32_t offset, uint32_t length, struct iovec *pieces)
+ALWAYS_INLINE int key_resolve_list(struct key_use use, const struct uhca_sge *sge, uint32_t num_sge,
+				   uint32_t offset, uint32_t length, struct iovec *pieces)
 {
 	int count = 0;
 

@@ -12,8 +12,8 @@
 /* Set when the device starts. */
 extern bool payload_under_valgrind __attribute__((visibility("hidden")));
 
-static inline bool payload_deliver(struct link *link, uint32_t qpn, const struct iovec *pieces,
-				   int count)
+static ALWAYS_INLINE bool payload_deliver(struct link *link, uint32_t qpn,
+					  const struct iovec *pieces, int count)
 {
 	if (unlikely(!link_call(read, link, pieces, count)))
 		return uhca_refuse(false, "QP 0x%x: a buffer is registered but no longer writable",
@@ -26,9 +26,9 @@ static inline bool payload_deliver(struct link *link, uint32_t qpn, const struct
 }
 
 /* Delivers `length` bytes at `offset` in a scatter list. False if a key or a page forbids it. */
-static inline bool payload_scatter(struct link *link, const struct pd *pd, uint32_t qpn,
-				   const struct uhca_sge *sge, uint32_t num_sge, uint32_t offset,
-				   uint32_t length)
+static ALWAYS_INLINE bool payload_scatter(struct link *link, const struct pd *pd, uint32_t qpn,
+					  const struct uhca_sge *sge, uint32_t num_sge,
+					  uint32_t offset, uint32_t length)
 {
 	struct key_use use = { pd, qpn, ACCESS_LOCAL | IBV_ACCESS_LOCAL_WRITE };
 	struct iovec pieces[UHCA_MAX_SGE];

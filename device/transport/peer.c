@@ -21,9 +21,9 @@
 #define BATCH 32
 
 /* What happens after so many polls in a row have found nothing at a peer. */
-#define IDLE_ANNOUNCE 4		  /* no reply is coming to carry our ack */
-#define IDLE_READ_RECORDED_ACK 64 /* and at each multiple */
-#define IDLE_NUDGE_ONE_SIDED 512  /* its application has no reason to poll for these */
+#define IDLE_ANNOUNCE 4		   /* no reply is coming to carry our ack */
+#define IDLE_READ_RECORDED_ACK 256 /* and at each multiple */
+#define IDLE_NUDGE_ONE_SIDED 512   /* its application has no reason to poll for these */
 #define IDLE_NUDGE 16384
 #define IDLE_COLD 4096 /* if nothing is pending */
 
@@ -57,7 +57,7 @@ bool link_exists(uint32_t route)
 	return find_peer(route);
 }
 
-static __attribute__((cold)) struct peer *connect_peer(uint32_t route)
+static COLD struct peer *connect_peer(uint32_t route)
 {
 	int saved_errno = errno;
 	int cancel_state;
@@ -87,7 +87,7 @@ struct peer *peer_next(struct peer *peer)
 	return peer ? LIST_NEXT(peer, entry) : LIST_FIRST(&peers.all);
 }
 
-void peer_heat(struct peer *peer)
+ALWAYS_INLINE void peer_heat(struct peer *peer)
 {
 	peer->idle_polls = 0;
 	if (likely(peer->hot))
@@ -125,31 +125,43 @@ int link_established(struct link *link)
 	return 0;
 }
 
-/* Takes a batch of packets and acknowledgements. True if there were any. */
-static inline bool receive(struct peer *peer, bool read_recorded_ack)
+/* Returns how many packets it took. */
+static NOINLINE int take_packets(struct peer *peer, struct packet *packet, bool polling)
 {
 	struct link *link = peer->link;
-	uint16_t answered = peer->answered;
-	uint16_t ack =
-		peer_unanswered(peer) ? link_call(peer_ack, link, read_recorded_ack) : answered;
-	struct packet packet;
+	bool streaming;
 	int taken = 0;
 
-	for (;;) {
-		if (!link_call(peek, link, &packet)) {
-			requester_acknowledged(peer, ack);
-			break;
-		}
-		requester_acknowledged(peer, packet.ack);
-		if (packet.opcode >= PACKET_RESPONSE)
-			requester_answered(peer, &packet);
-		else if (!responder_serve(peer, &packet, taken))
-			break;
+	do {
+		requester_acknowledged(peer, packet->ack);
+		if (packet->opcode >= PACKET_RESPONSE)
+			requester_answered(peer, packet);
+		else if (!responder_serve(peer, packet, taken))
+			return taken;
 		link_call(consume, link);
-		if (++taken == BATCH)
-			break;
-	}
-	return taken || peer->answered != answered;
+		streaming = packet->flags & PACKET_STREAMING;
+		/* A look at the next slot is a cache miss, which an awaited message should not pay.
+		 */
+		if (++taken == BATCH || (polling && !streaming && peer->idle_polls))
+			return taken;
+	} while (link_call(peek, link, packet));
+	return taken;
+}
+
+/* Takes a batch of packets, or else an acknowledgement. True if there was any. */
+static ALWAYS_INLINE bool receive(struct peer *peer, bool read_recorded_ack, bool polling)
+{
+	uint16_t answered = peer->answered;
+	uint16_t ack = peer_unanswered(peer) ? link_call(peer_ack, peer->link, read_recorded_ack)
+					     : answered;
+	struct packet packet;
+
+	if (link_call(peek, peer->link, &packet))
+		return take_packets(peer, &packet, polling);
+	if (ack == answered)
+		return false;
+	requester_acknowledged(peer, ack);
+	return peer->answered != answered;
 }
 
 static inline bool has_backlog(const struct peer *peer)
@@ -157,9 +169,9 @@ static inline bool has_backlog(const struct peer *peer)
 	return peer->replies || !TAILQ_EMPTY(&peer->blocked);
 }
 
-static inline bool serve(struct peer *peer, bool read_recorded_ack)
+static ALWAYS_INLINE bool serve(struct peer *peer, bool read_recorded_ack, bool polling)
 {
-	bool worked = receive(peer, read_recorded_ack);
+	bool worked = receive(peer, read_recorded_ack, polling);
 
 	if (has_backlog(peer)) {
 		worked |= replies_send(peer);
@@ -172,7 +184,7 @@ static inline bool serve(struct peer *peer, bool read_recorded_ack)
 	return worked;
 }
 
-static void note_idle_poll(struct peer *peer)
+static ALWAYS_INLINE void note_idle_poll(struct peer *peer)
 {
 	uint32_t idle = ++peer->idle_polls;
 	bool waiting = peer_unanswered(peer) || has_backlog(peer);
@@ -182,15 +194,15 @@ static void note_idle_poll(struct peer *peer)
 	} else if (idle >= IDLE_COLD && !waiting) {
 		cool(peer);
 	} else if (idle == IDLE_NUDGE && waiting) {
-		link_call(nudge, peer->link);
+		peer->link->ops->nudge(peer->link);
 	} else if (idle == IDLE_NUDGE_ONE_SIDED && peer_unanswered(peer) &&
 		   peer->requests[peer->answered % PACKET_WINDOW].traits & OP_ONE_SIDED) {
-		link_call(nudge, peer->link);
+		peer->link->ops->nudge(peer->link);
 		direct_prefer(peer);
 	}
 }
 
-bool peers_poll(void)
+ALWAYS_INLINE bool peers_poll(void)
 {
 	struct peer *cold = peers.next_cold ? peers.next_cold : LIST_FIRST(&peers.all);
 	struct peer *peer, *next;
@@ -205,7 +217,8 @@ bool peers_poll(void)
 	for (peer = LIST_FIRST(&peers.hot); peer; peer = next) {
 		next = LIST_NEXT(peer, hot_entry);
 		if (serve(peer,
-			  peer->idle_polls % IDLE_READ_RECORDED_ACK == IDLE_READ_RECORDED_ACK - 1))
+			  peer->idle_polls % IDLE_READ_RECORDED_ACK == IDLE_READ_RECORDED_ACK - 1,
+			  true))
 			worked = true;
 		else
 			note_idle_poll(peer);
@@ -213,9 +226,9 @@ bool peers_poll(void)
 	return worked;
 }
 
-static __attribute__((noinline)) bool serve_fully(struct peer *peer)
+static NOINLINE bool serve_fully(struct peer *peer)
 {
-	bool worked = serve(peer, peers.attention != ATTENTION_SPINNING);
+	bool worked = serve(peer, peers.attention != ATTENTION_SPINNING, false);
 
 	if (!worked || peers.attention != ATTENTION_SPINNING)
 		link_call(announce, peer->link, true);
@@ -241,7 +254,7 @@ void peers_set_attention(enum attention attention)
 		return;
 	peers.attention = attention;
 	LIST_FOREACH(peer, &peers.all, entry)
-		link_call(set_attention, peer->link, attention);
+		peer->link->ops->set_attention(peer->link, attention);
 	/* Pairs with the fence before a sender decides whether to wake us. */
 	atomic_thread_fence(memory_order_seq_cst);
 }

@@ -16,6 +16,9 @@
 /* Packets of reads that may await their response. They take none of the responder's resources. */
 #define READ_PIPELINE 96
 
+/* So many unanswered requests make a stream. */
+#define STREAM_DEPTH 8
+
 /* What became of an attempt to send the next packet. */
 enum outcome {
 	SENT,
@@ -61,7 +64,7 @@ void requester_halt(struct qp *qp)
 	requester->paused = false;
 }
 
-void requester_fail(struct qp *qp, enum ibv_wc_status status)
+COLD void requester_fail(struct qp *qp, enum ibv_wc_status status)
 {
 	uhca_explain("QP 0x%x: a send request ends in: %s", qp->qpn, ibv_wc_status_str(status));
 	requester_halt(qp);
@@ -74,7 +77,7 @@ void requester_fail(struct qp *qp, enum ibv_wc_status status)
 	}
 }
 
-static __attribute__((cold)) enum outcome fail_in_turn(struct qp *qp, enum ibv_wc_status status)
+static COLD enum outcome fail_in_turn(struct qp *qp, enum ibv_wc_status status)
 {
 	if (qp->requester.unanswered)
 		return WAIT;
@@ -83,14 +86,14 @@ static __attribute__((cold)) enum outcome fail_in_turn(struct qp *qp, enum ibv_w
 }
 
 /* For a request that needs no answer, on a QP that awaits none. */
-static enum outcome finish(struct qp *qp)
+static NOINLINE enum outcome finish(struct qp *qp)
 {
 	complete_send(qp, IBV_WC_SUCCESS);
 	qp->requester.next = qp->requester.done;
 	return SENT;
 }
 
-static enum outcome run_local(struct qp *qp, const struct uhca_send_wqe *wqe)
+static NOINLINE enum outcome run_local(struct qp *qp, const struct uhca_send_wqe *wqe)
 {
 	if (qp->requester.unanswered)
 		return WAIT;
@@ -101,7 +104,7 @@ static enum outcome run_local(struct qp *qp, const struct uhca_send_wqe *wqe)
 }
 
 /* Nobody is at that address, which only a reliable QP finds out. */
-static __attribute__((cold)) enum outcome send_into_void(struct qp *qp)
+static COLD enum outcome send_into_void(struct qp *qp)
 {
 	count(COUNT_DROPPED_PACKETS, 1);
 	if (!qp_type_is_reliable(qp->type))
@@ -119,8 +122,8 @@ static bool choose_peer(struct qp *qp, uint32_t route)
 	return requester->peer;
 }
 
-static inline int gather(const struct qp *qp, const struct uhca_send_wqe *wqe, uint32_t access,
-			 uint32_t length, struct iovec *pieces)
+static ALWAYS_INLINE int gather(const struct qp *qp, const struct uhca_send_wqe *wqe,
+				uint32_t access, uint32_t length, struct iovec *pieces)
 {
 	uint32_t offset = qp->requester.next.offset;
 
@@ -132,15 +135,21 @@ static inline int gather(const struct qp *qp, const struct uhca_send_wqe *wqe, u
 				wqe->sge, wqe->num_sge, offset, length, pieces);
 }
 
+static inline uint8_t packet_flags(const struct peer *peer, const struct uhca_send_wqe *wqe,
+				   uint8_t flags)
+{
+	return flags | (wqe->flags & IBV_SEND_SOLICITED ? PACKET_SOLICITED : 0) |
+	       (peer_unanswered(peer) >= STREAM_DEPTH ? PACKET_STREAMING : 0);
+}
+
 /* Returns NULL if there is no room. Sets all of the short header but `imm` and `remaining`. */
-static inline struct packet *begin_packet(struct qp *qp, const struct uhca_send_wqe *wqe,
-					  uint8_t flags, uint32_t length)
+static ALWAYS_INLINE struct packet *begin_packet(struct qp *qp, const struct uhca_send_wqe *wqe,
+						 uint8_t flags, uint32_t length)
 {
 	struct peer *peer = qp->requester.peer;
 	struct packet *packet;
 
-	if (wqe->flags & IBV_SEND_SOLICITED)
-		flags |= PACKET_SOLICITED;
+	flags = packet_flags(peer, wqe, flags);
 	packet = link_call(reserve, peer->link, flags, length);
 	if (unlikely(!packet))
 		return NULL;
@@ -156,7 +165,7 @@ static inline struct packet *begin_packet(struct qp *qp, const struct uhca_send_
 	return packet;
 }
 
-static inline enum outcome end_packet(struct qp *qp, const struct iovec *pieces, int count)
+static ALWAYS_INLINE enum outcome end_packet(struct qp *qp, const struct iovec *pieces, int count)
 {
 	if (unlikely(!link_call(commit, qp->requester.peer->link, pieces, count))) {
 		uhca_explain("QP 0x%x: a send buffer is registered but no longer readable",
@@ -193,10 +202,8 @@ static inline enum outcome copy_datagram(struct qp *qp, const struct uhca_send_w
 	return SENT;
 }
 
-static __attribute__((noinline)) enum outcome multicast(struct qp *qp,
-							const struct uhca_send_wqe *wqe,
-							const struct ah *ah,
-							const struct iovec *pieces, int count)
+static NOINLINE enum outcome multicast(struct qp *qp, const struct uhca_send_wqe *wqe,
+				       const struct ah *ah, const struct iovec *pieces, int count)
 {
 	struct requester *requester = &qp->requester;
 	uint32_t place =
@@ -216,7 +223,7 @@ static __attribute__((noinline)) enum outcome multicast(struct qp *qp,
 	return finish(qp);
 }
 
-static enum outcome send_datagram(struct qp *qp, const struct uhca_send_wqe *wqe)
+static NOINLINE enum outcome send_datagram(struct qp *qp, const struct uhca_send_wqe *wqe)
 {
 	const struct ah *ah =
 		(const struct ah *)object_find(qp->object.context, OBJECT_AH, wqe->ud.ah);
@@ -255,8 +262,7 @@ static enum outcome send_datagram(struct qp *qp, const struct uhca_send_wqe *wqe
 	return outcome == SENT ? finish(qp) : outcome;
 }
 
-static __attribute__((noinline)) enum direct_result try_direct(struct qp *qp,
-							       const struct uhca_send_wqe *wqe)
+static NOINLINE enum direct_result try_direct(struct qp *qp, const struct uhca_send_wqe *wqe)
 {
 	uint32_t access = wqe->opcode == IBV_WR_RDMA_READ ? IBV_ACCESS_LOCAL_WRITE : 0;
 	struct iovec pieces[UHCA_MAX_SGE];
@@ -274,8 +280,8 @@ static __attribute__((noinline)) enum direct_result try_direct(struct qp *qp,
 	return result;
 }
 
-static inline bool must_await_responses(const struct qp *qp, const struct uhca_send_wqe *wqe,
-					uint8_t traits)
+static ALWAYS_INLINE bool must_await_responses(const struct qp *qp, const struct uhca_send_wqe *wqe,
+					       uint8_t traits)
 {
 	uint32_t awaited = qp->requester.awaited;
 
@@ -288,9 +294,16 @@ static inline bool must_await_responses(const struct qp *qp, const struct uhca_s
 	return traits & OP_READ && awaited >= READ_PIPELINE;
 }
 
+static inline void await_answer(struct qp *qp, struct peer *peer, uint8_t traits, uint32_t length)
+{
+	peer->requests[peer->sent++ % PACKET_WINDOW] = (struct request){ qp, length, traits };
+	qp->requester.unanswered++;
+	qp->requester.awaited += !!(traits & OP_RESPONSE);
+}
+
 /* Moves on past a packet that stood for `length` bytes of its message. */
-static inline void advance(struct qp *qp, const struct uhca_send_wqe *wqe, uint8_t traits,
-			   uint32_t length)
+static ALWAYS_INLINE void advance(struct qp *qp, const struct uhca_send_wqe *wqe, uint8_t traits,
+				  uint32_t length)
 {
 	struct requester *requester = &qp->requester;
 	struct peer *peer = requester->peer;
@@ -301,18 +314,13 @@ static inline void advance(struct qp *qp, const struct uhca_send_wqe *wqe, uint8
 	else
 		requester->next.offset += length;
 
-	if (likely(qp_type_is_reliable(qp->type))) {
-		peer->requests[peer->sent++ % PACKET_WINDOW] =
-			(struct request){ qp, length, traits };
-		requester->unanswered++;
-		requester->awaited += !!(traits & OP_RESPONSE);
-	} else if (last) {
+	if (likely(qp_type_is_reliable(qp->type)))
+		await_answer(qp, peer, traits, length);
+	else if (last)
 		finish(qp);
-	}
 }
 
-static inline enum outcome send_connected(struct qp *qp, const struct uhca_send_wqe *wqe,
-					  uint8_t traits)
+static enum outcome send_connected(struct qp *qp, const struct uhca_send_wqe *wqe, uint8_t traits)
 {
 	struct requester *requester = &qp->requester;
 	uint32_t offset = requester->next.offset;
@@ -380,10 +388,8 @@ static inline enum outcome send_connected(struct qp *qp, const struct uhca_send_
 	return outcome;
 }
 
-static inline enum outcome send_next(struct qp *qp)
+static NOINLINE enum outcome send_any(struct qp *qp, const struct uhca_send_wqe *wqe)
 {
-	const struct uhca_send_wqe *wqe =
-		uhca_ring_entry(qp->requester.ring, qp->requester.next.wqe);
 	uint8_t traits = opcode_info(wqe->opcode).traits;
 
 	if (unlikely(!traits))
@@ -393,8 +399,67 @@ static inline enum outcome send_next(struct qp *qp)
 	return qp->type == IBV_QPT_UD ? send_datagram(qp, wqe) : send_connected(qp, wqe, traits);
 }
 
+/*
+ * A shortcut for what sets the message rate: a few bytes in one piece, on RC, to this host, with
+ * nothing to wait for. It changes nothing unless it succeeds, and leaves all errors to send_any().
+ */
+static ALWAYS_INLINE bool send_short(struct qp *qp, const struct uhca_send_wqe *wqe, uint8_t traits)
+{
+	struct requester *requester = &qp->requester;
+	struct peer *peer = requester->peer;
+	const void *payload = wqe->sge;
+	uint32_t length = wqe->length;
+
+	if (unlikely(qp->type != IBV_QPT_RC || !peer || peer->link->ops != &shm_link_ops ||
+		     length > UHCA_CACHE_LINE || requester->awaited ||
+		     peer_unanswered(peer) == PACKET_WINDOW ||
+		     (traits & OP_WRITE && !requester->unanswered)))
+		return false;
+	if (!(wqe->flags & IBV_SEND_INLINE)) {
+		payload = wqe->num_sge == 1
+				  ? key_peek((struct key_use){ qp->pd, qp->qpn, ACCESS_LOCAL },
+					     wqe->sge->lkey, wqe->sge->addr, length)
+				  : NULL;
+		if (unlikely(!payload))
+			return false;
+	}
+	if (!shm_send_short(peer->link,
+			    &(struct packet){ .ack = peer->ack,
+					      .opcode = wqe->opcode,
+					      .flags = packet_flags(peer, wqe, PACKET_FIRST) |
+						       (traits & OP_WRITE ? PACKET_EXTENDED : 0),
+					      .qp_type = IBV_QPT_RC,
+					      .sl = qp->attr.dest.sl,
+					      .length = length,
+					      .dest_qpn = qp->attr.dest_qp_num,
+					      .src_qpn = qp->qpn,
+					      .psn = requester->psn,
+					      .imm = wqe->imm,
+					      .remaining = length,
+					      .addr = wqe->rdma.addr,
+					      .rkey = wqe->rdma.rkey },
+			    payload))
+		return false;
+	requester->psn = (requester->psn + 1) & PSN_MASK;
+	requester->next.wqe++;
+	await_answer(qp, peer, traits, length);
+	return true;
+}
+
+static ALWAYS_INLINE enum outcome send_next(struct qp *qp)
+{
+	const struct uhca_send_wqe *wqe =
+		uhca_ring_entry(qp->requester.ring, qp->requester.next.wqe);
+
+	if (likely(wqe->opcode == IBV_WR_SEND || wqe->opcode == IBV_WR_SEND_WITH_IMM)
+		    ? send_short(qp, wqe, OP_SEND)
+		    : wqe->opcode <= IBV_WR_RDMA_WRITE_WITH_IMM && send_short(qp, wqe, OP_WRITE))
+		return SENT;
+	return send_any(qp, wqe);
+}
+
 /* True if it got anywhere. */
-static bool send_posted(struct qp *qp)
+static ALWAYS_INLINE bool send_posted(struct qp *qp)
 {
 	struct requester *requester = &qp->requester;
 	uint32_t end =
@@ -418,7 +483,7 @@ static bool send_posted(struct qp *qp)
 	return sent;
 }
 
-void requester_run(struct qp *qp)
+ALWAYS_INLINE void requester_run(struct qp *qp)
 {
 	struct requester *requester = &qp->requester;
 	uint8_t state = qp->attr.qp_state;
@@ -469,7 +534,7 @@ void requester_drain(struct qp *qp)
 	requester->drain_end = requester->next.wqe + started;
 }
 
-void requester_check_drained(struct qp *qp)
+ALWAYS_INLINE void requester_check_drained(struct qp *qp)
 {
 	if (likely(!qp->notify_drained) || qp->attr.qp_state != IBV_QPS_SQD ||
 	    requester_is_draining(qp))

@@ -33,42 +33,42 @@ void responder_fail(struct qp *qp, enum nak nak)
 }
 
 /* Unreliable transports tell the requester nothing. */
-static __attribute__((cold)) void send_nak(struct peer *peer, const struct packet *packet,
-					   enum nak nak, uint32_t rnr_timer)
+static COLD void send_nak(struct peer *peer, const struct packet *packet, enum nak nak,
+			  uint32_t rnr_timer)
 {
 	if (qp_type_is_reliable(packet->qp_type))
 		reply_with(peer,
 			   (struct reply){ .kind = REPLY_NAK, .nak = nak, .length = rnr_timer });
 }
 
-static __attribute__((cold)) void drop(struct peer *peer, const struct packet *packet)
+static COLD void drop(struct peer *peer, const struct packet *packet)
 {
 	count(COUNT_DROPPED_PACKETS, 1);
 	send_nak(peer, packet, NAK_DROPPED, 0);
 }
 
 /* The request is at fault. That ends a reliable QP; another loses just this message. */
-static __attribute__((cold)) void reject(struct arrival arrival, enum nak nak)
+static COLD void reject(const struct arrival *arrival, enum nak nak)
 {
-	if (qp_type_is_reliable(arrival.qp->type)) {
-		send_nak(arrival.peer, arrival.packet, nak, 0);
-		responder_fail(arrival.qp, nak);
+	if (qp_type_is_reliable(arrival->qp->type)) {
+		send_nak(arrival->peer, arrival->packet, nak, 0);
+		responder_fail(arrival->qp, nak);
 	} else {
-		arrival.qp->responder.offset = 0;
-		drop(arrival.peer, arrival.packet);
+		arrival->qp->responder.offset = 0;
+		drop(arrival->peer, arrival->packet);
 	}
 }
 
 /* The receive request cannot take the message. Its completion says so, in place of an event. */
-static __attribute__((cold)) void fail_receive(struct arrival arrival, enum nak nak,
-					       enum ibv_wc_status status)
+static COLD void fail_receive(const struct arrival *arrival, enum nak nak,
+			      enum ibv_wc_status status)
 {
-	send_nak(arrival.peer, arrival.packet, nak, 0);
-	complete_receive_error(arrival.qp, status);
-	qp_fail(arrival.qp);
+	send_nak(arrival->peer, arrival->packet, nak, 0);
+	complete_receive_error(arrival->qp, status);
+	qp_fail(arrival->qp);
 }
 
-bool responder_take_receive(struct qp *qp)
+ALWAYS_INLINE bool responder_take_receive(struct qp *qp)
 {
 	struct receive *receive = &qp->responder.receive;
 	struct srq *srq = qp->srq;
@@ -98,28 +98,28 @@ bool responder_take_receive(struct qp *qp)
 }
 
 /* An unreliable QP keeps the request of a message that broke off, for the next one. */
-static inline bool has_receive(struct qp *qp)
+static ALWAYS_INLINE bool has_receive(struct qp *qp)
 {
 	return qp->responder.holds_receive ||
 	       (likely(!qp->recv_cq->overrun) && responder_take_receive(qp));
 }
 
-static __attribute__((cold)) bool not_ready(struct arrival arrival)
+static COLD bool not_ready(const struct arrival *arrival)
 {
-	struct qp *qp = arrival.qp;
+	struct qp *qp = arrival->qp;
 
-	if (arrival.may_defer)
+	if (arrival->may_defer)
 		return false;
 	if (qp_type_is_reliable(qp->type) && !qp->recv_cq->overrun) {
-		send_nak(arrival.peer, arrival.packet, NAK_NOT_READY, qp->attr.min_rnr_timer);
+		send_nak(arrival->peer, arrival->packet, NAK_NOT_READY, qp->attr.min_rnr_timer);
 	} else {
 		uhca_explain("QP 0x%x: dropped a message, having no receive posted", qp->qpn);
-		drop(arrival.peer, arrival.packet);
+		drop(arrival->peer, arrival->packet);
 	}
 	return true;
 }
 
-static inline bool receive_can_hold(const struct qp *qp, uint64_t length)
+static ALWAYS_INLINE bool receive_can_hold(const struct qp *qp, uint64_t length)
 {
 	const struct receive *receive = &qp->responder.receive;
 	uint64_t capacity = 0;
@@ -132,26 +132,26 @@ static inline bool receive_can_hold(const struct qp *qp, uint64_t length)
 			   capacity, length);
 }
 
-static inline bool fill_receive(struct arrival arrival, uint32_t offset)
+static ALWAYS_INLINE bool fill_receive(const struct arrival *arrival, uint32_t offset)
 {
-	struct qp *qp = arrival.qp;
+	struct qp *qp = arrival->qp;
 	const struct receive *receive = &qp->responder.receive;
 
-	return payload_scatter(arrival.peer->link, qp->srq ? qp->srq->pd : qp->pd, qp->qpn,
-			       receive->sge, receive->num_sge, offset, arrival.packet->length);
+	return payload_scatter(arrival->peer->link, qp->srq ? qp->srq->pd : qp->pd, qp->qpn,
+			       receive->sge, receive->num_sge, offset, arrival->packet->length);
 }
 
-static inline void complete_message(struct arrival arrival, uint32_t length)
+static ALWAYS_INLINE void complete_message(const struct arrival *arrival, uint32_t length)
 {
-	const struct packet *packet = arrival.packet;
-	struct uhca_cqe *cqe = complete_receive_begin(arrival.qp, IBV_WC_SUCCESS);
-	uint8_t traits = arrival.info.traits;
+	const struct packet *packet = arrival->packet;
+	struct uhca_cqe *cqe = complete_receive_begin(arrival->qp, IBV_WC_SUCCESS);
+	uint8_t traits = arrival->info.traits;
 
 	if (unlikely(!cqe))
 		return;
 	cqe->byte_len = length;
 	cqe->src_qp = packet->src_qpn;
-	cqe->slid = route_lid(arrival.peer->link->route);
+	cqe->slid = route_lid(arrival->peer->link->route);
 	cqe->sl = packet->sl;
 	if (traits & (OP_IMMEDIATE | OP_INVALIDATE)) {
 		cqe->imm = packet->imm;
@@ -161,42 +161,42 @@ static inline void complete_message(struct arrival arrival, uint32_t length)
 	}
 	if (packet->flags & PACKET_GRH && packet->qp_type == IBV_QPT_UD)
 		cqe->flags |= IBV_WC_GRH;
-	cq_commit(arrival.qp->recv_cq, cqe, packet->flags & PACKET_SOLICITED);
+	cq_commit(arrival->qp->recv_cq, cqe, packet->flags & PACKET_SOLICITED);
 }
 
 /* Moves on past a packet that stands for `length` bytes. Returns the bytes of its message so far.
  */
-static inline uint32_t accept_packet(struct arrival arrival, uint32_t length)
+static ALWAYS_INLINE uint32_t accept_packet(const struct arrival *arrival, uint32_t length)
 {
-	struct responder *responder = &arrival.qp->responder;
+	struct responder *responder = &arrival->qp->responder;
 	uint32_t so_far = responder->offset + length;
-	bool last = length == arrival.packet->remaining;
+	bool last = length == arrival->packet->remaining;
 
-	responder->psn = (arrival.packet->psn + 1) & PSN_MASK;
+	responder->psn = (arrival->packet->psn + 1) & PSN_MASK;
 	responder->history += responder->history < PSN_MASK / 2;
 	responder->offset = last ? 0 : so_far;
-	responder->opcode = arrival.packet->opcode;
+	responder->opcode = arrival->packet->opcode;
 	count(COUNT_RX_MESSAGES, last);
 	count(COUNT_RX_BYTES, length);
 	return so_far;
 }
 
 /* The ack comes first, since the application may exit as soon as it sees the completion. */
-static inline void accept_payload(struct arrival arrival, bool completes)
+static ALWAYS_INLINE void accept_payload(const struct arrival *arrival, bool completes)
 {
-	uint32_t length = accept_packet(arrival, arrival.packet->length);
+	uint32_t length = accept_packet(arrival, arrival->packet->length);
 
-	if (likely(qp_type_is_reliable(arrival.qp->type)))
-		reply_ack(arrival.peer);
+	if (likely(qp_type_is_reliable(arrival->qp->type)))
+		reply_ack(arrival->peer);
 	if (completes)
 		complete_message(arrival, length);
 }
 
-static inline bool serve_send(struct arrival arrival)
+static ALWAYS_INLINE bool serve_send(const struct arrival *arrival)
 {
-	const struct packet *packet = arrival.packet;
+	const struct packet *packet = arrival->packet;
 	bool last = packet->length == packet->remaining;
-	struct qp *qp = arrival.qp;
+	struct qp *qp = arrival->qp;
 
 	if (unlikely(!has_receive(qp)))
 		return not_ready(arrival);
@@ -204,7 +204,7 @@ static inline bool serve_send(struct arrival arrival)
 		fail_receive(arrival, NAK_INVALID_REQUEST, IBV_WC_LOC_LEN_ERR);
 	else if (unlikely(!fill_receive(arrival, qp->responder.offset)))
 		fail_receive(arrival, NAK_OPERATION, IBV_WC_LOC_PROT_ERR);
-	else if (unlikely(arrival.info.traits & OP_INVALIDATE) && last &&
+	else if (unlikely(arrival->info.traits & OP_INVALIDATE) && last &&
 		 !window_invalidate(qp->pd, qp->qpn, packet->imm))
 		fail_receive(arrival, NAK_ACCESS, IBV_WC_LOC_ACCESS_ERR);
 	else
@@ -212,18 +212,18 @@ static inline bool serve_send(struct arrival arrival)
 	return true;
 }
 
-static bool serve_datagram(struct arrival arrival)
+static NOINLINE bool serve_datagram(const struct arrival *arrival)
 {
-	const struct packet *packet = arrival.packet;
+	const struct packet *packet = arrival->packet;
 	uint32_t offset = packet->flags & PACKET_GRH ? 0 : sizeof(struct ibv_grh);
-	struct qp *qp = arrival.qp;
+	struct qp *qp = arrival->qp;
 
-	if (unlikely(packet->qkey != qp->attr.qkey || !(arrival.info.traits & OP_SEND))) {
+	if (unlikely(packet->qkey != qp->attr.qkey || !(arrival->info.traits & OP_SEND))) {
 		uhca_explain("QP 0x%x: dropped a datagram with Q_Key 0x%x; its own is 0x%x",
 			     qp->qpn, packet->qkey, qp->attr.qkey);
-		drop(arrival.peer, packet);
+		drop(arrival->peer, packet);
 	} else if (unlikely(packet->flags & PACKET_EXTENDED) && !qp_is_in_group(qp, packet->addr)) {
-		drop(arrival.peer, packet);
+		drop(arrival->peer, packet);
 	} else if (unlikely(!has_receive(qp))) {
 		return not_ready(arrival);
 	} else if (unlikely(!receive_can_hold(qp, offset + packet->length))) {
@@ -239,14 +239,14 @@ static bool serve_datagram(struct arrival arrival)
 }
 
 /* Returns why the QP does not serve this one-sided request, or NULL. */
-static inline const char *objection_to(struct arrival arrival)
+static inline const char *objection_to(const struct arrival *arrival)
 {
-	const struct packet *packet = arrival.packet;
-	uint8_t traits = arrival.info.traits;
+	const struct packet *packet = arrival->packet;
+	uint8_t traits = arrival->info.traits;
 
-	if (unlikely(arrival.info.access & ~arrival.qp->attr.qp_access_flags))
+	if (unlikely(arrival->info.access & ~arrival->qp->attr.qp_access_flags))
 		return "its qp_access_flags do not allow it";
-	if (traits & OP_RESPONSE && unlikely(!arrival.qp->attr.max_dest_rd_atomic))
+	if (traits & OP_RESPONSE && unlikely(!arrival->qp->attr.max_dest_rd_atomic))
 		return "its max_dest_rd_atomic is 0";
 	if (traits & OP_WORD && unlikely(packet->addr % sizeof(uint64_t)))
 		return "the address is not a multiple of 8";
@@ -254,11 +254,11 @@ static inline const char *objection_to(struct arrival arrival)
 }
 
 /* Checks the rest of the message's range. False if it rejected the request. */
-static inline bool find_target(struct arrival arrival, void **target)
+static inline bool find_target(const struct arrival *arrival, void **target)
 {
-	const struct packet *packet = arrival.packet;
-	struct qp *qp = arrival.qp;
-	struct key_use use = { qp->pd, qp->qpn, arrival.info.access };
+	const struct packet *packet = arrival->packet;
+	struct qp *qp = arrival->qp;
+	struct key_use use = { qp->pd, qp->qpn, arrival->info.access };
 	const char *objection = objection_to(arrival);
 	struct region *region;
 
@@ -277,43 +277,44 @@ static inline bool find_target(struct arrival arrival, void **target)
 		return false;
 	}
 	if (unlikely(packet->flags & PACKET_WANTS_GRANT))
-		direct_grant(arrival.peer, qp, region);
+		direct_grant(arrival->peer, qp, region);
 	*target = region_address(region, packet->addr);
 	return true;
 }
 
-static bool serve_write(struct arrival arrival)
+static bool serve_write(const struct arrival *arrival)
 {
-	const struct packet *packet = arrival.packet;
-	bool completes = arrival.info.traits & OP_IMMEDIATE && packet->length == packet->remaining;
+	const struct packet *packet = arrival->packet;
+	bool completes = arrival->info.traits & OP_IMMEDIATE && packet->length == packet->remaining;
 	struct iovec target = { .iov_len = packet->length };
 
 	if (!find_target(arrival, &target.iov_base))
 		return true;
-	if (completes && unlikely(!has_receive(arrival.qp)))
+	if (completes && unlikely(!has_receive(arrival->qp)))
 		return not_ready(arrival);
-	if (likely(payload_deliver(arrival.peer->link, arrival.qp->qpn, &target, !!packet->length)))
+	if (likely(payload_deliver(arrival->peer->link, arrival->qp->qpn, &target,
+				   !!packet->length)))
 		accept_payload(arrival, completes);
 	else
 		reject(arrival, NAK_ACCESS);
 	return true;
 }
 
-static void serve_read(struct arrival arrival, bool repeated)
+static void serve_read(const struct arrival *arrival, bool repeated)
 {
-	const struct packet *packet = arrival.packet;
+	const struct packet *packet = arrival->packet;
 	void *source;
 
 	if (!find_target(arrival, &source))
 		return;
 	if (!repeated)
 		accept_packet(arrival, packet->imm);
-	reply_with(arrival.peer, (struct reply){ .kind = packet->imm ? REPLY_READ : REPLY_VALUE,
-						 .length = packet->imm,
-						 .value = packet->addr,
-						 .rkey = packet->rkey,
-						 .qpn = arrival.qp->qpn,
-						 .pd = arrival.qp->pd });
+	reply_with(arrival->peer, (struct reply){ .kind = packet->imm ? REPLY_READ : REPLY_VALUE,
+						  .length = packet->imm,
+						  .value = packet->addr,
+						  .rkey = packet->rkey,
+						  .qpn = arrival->qp->qpn,
+						  .pd = arrival->qp->pd });
 }
 
 struct atomic_job {
@@ -341,78 +342,79 @@ static void reply_value(struct peer *peer, uint64_t value)
 		   (struct reply){ .kind = REPLY_VALUE, .length = sizeof(value), .value = value });
 }
 
-static void serve_atomic(struct arrival arrival)
+static void serve_atomic(const struct arrival *arrival)
 {
-	struct atomic_job job = { .add = arrival.packet->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD };
+	struct atomic_job job = { .add = arrival->packet->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD };
 	struct iovec operands = { job.operands, sizeof(job.operands) };
-	struct responder *responder = &arrival.qp->responder;
+	struct responder *responder = &arrival->qp->responder;
 	uint32_t slot = responder->atomics % UHCA_MAX_RD_ATOMIC;
 	void *target;
 
 	if (!find_target(arrival, &target))
 		return;
 	job.target = target;
-	link_call(read, arrival.peer->link, &operands, 1);
+	link_call(read, arrival->peer->link, &operands, 1);
 	if ((uintptr_t)target % sizeof(uint64_t) || !guard_call(execute_atomic, &job)) {
 		uhca_explain(
 			"QP 0x%x: the target of an atomic, at %p, is misaligned or not writable",
-			arrival.qp->qpn, target);
+			arrival->qp->qpn, target);
 		reject(arrival, NAK_ACCESS);
 		return;
 	}
-	responder->atomic[slot].psn = arrival.packet->psn;
+	responder->atomic[slot].psn = arrival->packet->psn;
 	responder->atomic[slot].value = job.found;
 	responder->atomics++;
 	accept_packet(arrival, sizeof(uint64_t));
-	reply_value(arrival.peer, job.found);
+	reply_value(arrival->peer, job.found);
 }
 
 /* A link broke before our answer got through. Nothing is executed twice but a read. */
-static void serve_repeat(struct arrival arrival)
+static void serve_repeat(const struct arrival *arrival)
 {
-	const struct responder *responder = &arrival.qp->responder;
+	const struct responder *responder = &arrival->qp->responder;
 
-	if (arrival.info.traits & OP_READ) {
+	if (arrival->info.traits & OP_READ) {
 		serve_read(arrival, true);
 		return;
 	}
-	if (!(arrival.info.traits & OP_ATOMIC)) {
-		reply_ack(arrival.peer);
+	if (!(arrival->info.traits & OP_ATOMIC)) {
+		reply_ack(arrival->peer);
 		return;
 	}
 	for (uint32_t age = 1; age <= MIN(responder->atomics, UHCA_MAX_RD_ATOMIC); age++) {
 		uint32_t slot = (responder->atomics - age) % UHCA_MAX_RD_ATOMIC;
 
-		if (responder->atomic[slot].psn == arrival.packet->psn) {
-			reply_value(arrival.peer, responder->atomic[slot].value);
+		if (responder->atomic[slot].psn == arrival->packet->psn) {
+			reply_value(arrival->peer, responder->atomic[slot].value);
 			return;
 		}
 	}
-	drop(arrival.peer, arrival.packet);
+	drop(arrival->peer, arrival->packet);
 }
 
 /* False if the packet was dealt with here. */
-static __attribute__((cold)) bool resynchronize(struct arrival arrival)
+static COLD bool resynchronize(const struct arrival *arrival)
 {
-	struct responder *responder = &arrival.qp->responder;
-	const struct packet *packet = arrival.packet;
+	struct responder *responder = &arrival->qp->responder;
+	const struct packet *packet = arrival->packet;
 
-	if (arrival.qp->type == IBV_QPT_UC && packet->flags & PACKET_FIRST) {
+	if (arrival->qp->type == IBV_QPT_UC && packet->flags & PACKET_FIRST) {
 		responder->offset = 0;
 		return true;
 	}
-	if (arrival.qp->type == IBV_QPT_UC)
+	if (arrival->qp->type == IBV_QPT_UC)
 		reject(arrival, NAK_DROPPED);
 	else if (packet->psn == responder->psn)
 		reject(arrival, NAK_INVALID_REQUEST);
 	else if (((responder->psn - packet->psn) & PSN_MASK) <= responder->history)
 		serve_repeat(arrival);
 	else
-		drop(arrival.peer, packet);
+		drop(arrival->peer, packet);
 	return false;
 }
 
-static inline bool is_in_sequence(const struct responder *responder, const struct packet *packet)
+static ALWAYS_INLINE bool is_in_sequence(const struct responder *responder,
+					 const struct packet *packet)
 {
 	if (packet->psn != responder->psn)
 		return false;
@@ -422,10 +424,10 @@ static inline bool is_in_sequence(const struct responder *responder, const struc
 }
 
 /* Whether a requester of ours could have made this packet. */
-static inline bool is_well_formed(struct arrival arrival)
+static ALWAYS_INLINE bool is_well_formed(const struct arrival *arrival)
 {
-	const struct packet *packet = arrival.packet;
-	uint8_t traits = arrival.info.traits;
+	const struct packet *packet = arrival->packet;
+	uint8_t traits = arrival->info.traits;
 
 	if (likely(traits & OP_SEND))
 		return packet->length <= packet->remaining;
@@ -438,7 +440,7 @@ static inline bool is_well_formed(struct arrival arrival)
 		return false;
 	if (traits & OP_ATOMIC)
 		return packet->length == 2 * sizeof(uint64_t);
-	return packet->imm <= MIN(packet->remaining, arrival.peer->link->max_payload);
+	return packet->imm <= MIN(packet->remaining, arrival->peer->link->max_payload);
 }
 
 static inline bool is_listening(const struct qp *qp, const struct packet *packet)
@@ -447,19 +449,21 @@ static inline bool is_listening(const struct qp *qp, const struct packet *packet
 	       qp->attr.qp_state < IBV_QPS_ERR;
 }
 
-static inline bool is_connected_to(struct arrival arrival)
+static inline bool is_connected_to(const struct qp *qp, const struct link *link,
+				   const struct packet *packet)
 {
-	return arrival.packet->src_qpn == arrival.qp->attr.dest_qp_num &&
-	       route_lid(arrival.peer->link->route) == arrival.qp->attr.dest.dlid;
+	return packet->src_qpn == qp->attr.dest_qp_num &&
+	       route_lid(link->route) == qp->attr.dest.dlid;
 }
 
-bool responder_serve(struct peer *peer, const struct packet *packet, bool may_defer)
+static NOINLINE bool serve_any(struct peer *peer, const struct packet *packet, bool may_defer)
 {
 	struct qp *qp = qp_by_number(packet->dest_qpn);
-	struct arrival arrival = { peer, packet, qp, opcode_info(packet->opcode), may_defer };
+	const struct arrival *arrival =
+		&(struct arrival){ peer, packet, qp, opcode_info(packet->opcode), may_defer };
 
 	if (unlikely(!is_listening(qp, packet) ||
-		     (qp->type != IBV_QPT_UD && !is_connected_to(arrival)))) {
+		     (qp->type != IBV_QPT_UD && !is_connected_to(qp, peer->link, packet)))) {
 		uhca_explain(
 			"dropped a packet from QP 0x%x: QP 0x%x is gone, not ready to receive, or not its peer",
 			packet->src_qpn, packet->dest_qpn);
@@ -479,13 +483,74 @@ bool responder_serve(struct peer *peer, const struct packet *packet, bool may_de
 		raise_async_event(&qp->object, IBV_EVENT_COMM_EST);
 	}
 
-	if (likely(arrival.info.traits & OP_SEND))
+	if (likely(arrival->info.traits & OP_SEND))
 		return serve_send(arrival);
-	if (arrival.info.traits & OP_WRITE)
+	if (arrival->info.traits & OP_WRITE)
 		return serve_write(arrival);
-	if (arrival.info.traits & OP_READ)
+	if (arrival->info.traits & OP_READ)
 		serve_read(arrival, false);
 	else
 		serve_atomic(arrival);
 	return true;
+}
+
+/*
+ * A shortcut for what sets the message rate: a whole send, next in sequence on an established RC
+ * QP, into the first SGE of a receive. It changes nothing but that buffer unless it succeeds, and
+ * leaves all errors and events to serve_any().
+ */
+static ALWAYS_INLINE bool serve_whole_send(struct peer *peer, const struct packet *packet)
+{
+	struct qp *qp = qp_by_number(packet->dest_qpn);
+	struct link *link = peer->link;
+	const struct uhca_recv_wqe *wqe;
+	struct uhca_ring *ring;
+	struct iovec target;
+	uint32_t consumer;
+	struct srq *srq;
+
+	if (unlikely(!qp || link->ops != &shm_link_ops || qp->type != IBV_QPT_RC ||
+		     packet->qp_type != IBV_QPT_RC || qp->attr.qp_state != IBV_QPS_RTS ||
+		     !is_connected_to(qp, link, packet) || !(packet->flags & PACKET_FIRST) ||
+		     !is_in_sequence(&qp->responder, packet) ||
+		     packet->length != packet->remaining || qp->recv_cq->overrun ||
+		     payload_under_valgrind))
+		return false;
+	srq = qp->srq;
+	ring = srq ? srq->ring : qp->responder.ring;
+	consumer = atomic_load_explicit(&ring->consumer, memory_order_relaxed);
+	if (unlikely(atomic_load_explicit(&ring->producer, memory_order_acquire) - consumer <=
+		     (srq ? srq->limit : 0)))
+		return false;
+	wqe = uhca_ring_entry(ring, consumer);
+	if (unlikely(!wqe->num_sge || wqe->sge->length < packet->length))
+		return false;
+	target.iov_len = packet->length;
+	target.iov_base = key_peek((struct key_use){ srq ? srq->pd : qp->pd, qp->qpn,
+						     ACCESS_LOCAL | IBV_ACCESS_LOCAL_WRITE },
+				   wqe->sge->lkey, wqe->sge->addr, packet->length);
+	if (unlikely(!target.iov_base || !shm_read(link, &target, 1)))
+		return false;
+
+	qp->responder.receive.token = wqe->token;
+	atomic_store_explicit(&ring->consumer, consumer + 1, memory_order_relaxed);
+	qp->responder.psn = (packet->psn + 1) & PSN_MASK;
+	qp->responder.history += qp->responder.history < PSN_MASK / 2;
+	count(COUNT_RX_MESSAGES, 1);
+	count(COUNT_RX_BYTES, packet->length);
+	reply_ack(peer);
+	complete_message(&(struct arrival){ peer, packet, qp,
+					    .info.traits = packet->opcode == IBV_WR_SEND
+								   ? OP_SEND
+								   : OP_SEND | OP_IMMEDIATE },
+			 packet->length);
+	return true;
+}
+
+ALWAYS_INLINE bool responder_serve(struct peer *peer, const struct packet *packet, bool may_defer)
+{
+	if (likely(packet->opcode == IBV_WR_SEND || packet->opcode == IBV_WR_SEND_WITH_IMM) &&
+	    serve_whole_send(peer, packet))
+		return true;
+	return serve_any(peer, packet, may_defer);
 }

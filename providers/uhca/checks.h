@@ -10,9 +10,6 @@
 #include "util/log.h"
 #include "util/util.h"
 
-#define ALWAYS_INLINE inline __attribute__((always_inline))
-#define COLD __attribute__((cold, noinline))
-
 /* The result of a verb that returns its error. Many programs look at errno all the same. */
 static inline int report(int err)
 {
