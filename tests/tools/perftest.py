@@ -17,7 +17,7 @@ def check(program, *flags):
     iterations = 8 if "-a" in flags or "-q" in flags else 200
     # -F: go on if a busy machine spoils the clock's calibration. -C: do not calibrate at all.
     result = run_pair([program, *flags, "-F", "-C" if program.endswith("_lat") else "-N",
-                       "-n", iterations, "-p", "{port}"])
+                       "-n", iterations, "-p", "{port}"], timeout=280)
 
     sizes = [int(size) for size in re.findall(r"^ (\d+) +\d+ +\S+ ", result.outputs[1], re.M)]
     result.require(sizes, "no figures were reported")
