@@ -7,6 +7,17 @@ add_library(uhca-device STATIC
   loop.c
   service.c
   uverbs-file.c
+  cm/address.c
+  cm/channel.c
+  cm/connection.c
+  cm/file.c
+  cm/groups.c
+  cm/id.c
+  cm/listener.c
+  cm/local.c
+  cm/message.c
+  cm/path.c
+  cm/ports.c
   guard/guard.c
   link/bulk.c
   link/bulk_copy.c
@@ -48,4 +59,7 @@ else()
 endif()
 # Packing neighbouring fields into vectors makes loads wait for the narrower stores before them.
 target_compile_options(uhca-device PRIVATE -fno-tree-slp-vectorize)
+# libibverbs has loaded libnl already, so it costs a process nothing.
+pkg_check_modules(LIBNL REQUIRED IMPORTED_TARGET libnl-3.0)
+target_link_libraries(uhca-device PRIVATE PkgConfig::LIBNL)
 target_link_libraries(uhca-device PUBLIC uhca-util PkgConfig::IBVERBS ${CMAKE_DL_LIBS})

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "device/cm/groups.h"
 #include "device/counters.h"
 #include "device/link/local.h"
 #include "device/link/names.h"
@@ -20,9 +21,9 @@
 
 /* In the order in which they start. */
 static const struct device_part *const parts[] = {
-	&loop_part,	&names_part,   &keys_part,     &direct_part,  &shm_part,
-	&local_part,	&peers_part,   &contexts_part, &numbers_part, &dm_part,
-	&segments_part, &channel_part, &service_part,
+	&loop_part,	&names_part,   &keys_part,     &direct_part,	&shm_part,
+	&local_part,	&peers_part,   &contexts_part, &numbers_part,	&dm_part,
+	&segments_part, &channel_part, &cm_ids_part,   &cm_groups_part, &service_part,
 };
 
 struct uhca_lock device_mutex;

@@ -17,6 +17,7 @@
 #include "util/util.h"
 
 static const struct device_file *const device_files[] = {
+	&cm_file,
 	&uverbs_file,
 };
 

@@ -32,6 +32,7 @@ struct device_file {
 	void (*close)(void *state);
 };
 
+extern const struct device_file cm_file;
 extern const struct device_file uverbs_file;
 /* Also knows a copy made by dup() or fork(). `status` is the kernel's. Async-signal-safe. */
 bool is_uverbs_file(int fd, const struct stat *status);

@@ -16,6 +16,7 @@ BuildRequires:  lowdown
 BuildRequires:  make
 BuildRequires:  pkgconfig(libdw)
 BuildRequires:  pkgconfig(libibverbs)
+BuildRequires:  pkgconfig(libnl-3.0)
 BuildRequires:  valgrind-devel
 Recommends:     elfutils-libs
 Recommends:     libibverbs-utils

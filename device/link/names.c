@@ -53,6 +53,14 @@ int name_bind(int fd, const char *name)
 	return bind(fd, (struct sockaddr *)&address, size) ? errno : 0;
 }
 
+bool name_is_bound(int probe, const char *name)
+{
+	struct sockaddr_un address;
+	socklen_t size = address_of(name, &address);
+
+	return !connect(probe, (struct sockaddr *)&address, size) || errno != ECONNREFUSED;
+}
+
 int name_listen(const char *name)
 {
 	int fd = name_socket();

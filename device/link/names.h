@@ -25,6 +25,9 @@ int name_listen(const char *name);
 /* EAGAIN if nobody is waiting. Callers of another user are turned away. */
 int name_accept(int listener, pid_t *peer_pid);
 
+/* Whether a datagram socket holds the name. `probe` is one too, and is then connected to it. */
+bool name_is_bound(int probe, const char *name);
+
 /* These return 0 or errno. */
 
 int name_bind(int fd, const char *name);

@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include "device/cm/groups.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "device/cm/path.h"
+#include "device/identity.h"
+#include "util/idmap.h"
+#include "util/log.h"
+
+#define MULTICAST_QP_NUMBER 0xffffff
+#define MULTICAST_LID_FIRST 0xc000
+#define MULTICAST_LIDS 0x3fff
+
+/* The first word of a group's GID, with link-local scope (RFC 4391). */
+#define PREFIX_IPV4 0xff12401b
+#define PREFIX_IPV6 0xff12601b
+#define PREFIX_ASSIGNED 0xff12a01b
+#define IPV4_GROUP_MASK 0x0fffffff
+
+static struct idmap groups;
+
+const struct device_part cm_groups_part = { NULL, NULL, &groups, sizeof(groups) };
+
+static struct in6_addr gid_of_group(const struct cm_group *group, const union address *address)
+{
+	struct in6_addr gid = address_host(address);
+
+	/* The subnet manager's job: a new group, which others join by giving its GID as IPv6. */
+	if (address_is_any(address))
+		return (struct in6_addr){ .s6_addr32 = { htobe32(PREFIX_ASSIGNED),
+							 htobe32(identity_lid()), htobe32(getpid()),
+							 htobe32(group->handle) } };
+	if (address->family == AF_INET) {
+		gid.s6_addr32[3] = gid.s6_addr32[0] & htobe32(IPV4_GROUP_MASK);
+		gid.s6_addr32[0] = htobe32(PREFIX_IPV4);
+	} else if ((be32toh(gid.s6_addr32[0]) & 0xfff0ffff) == (PREFIX_ASSIGNED & 0xfff0ffff)) {
+		return gid;
+	} else {
+		gid.s6_addr32[0] = htobe32(PREFIX_IPV6);
+	}
+	gid.s6_addr16[2] = htobe16(UHCA_PKEY);
+	/* This keeps rdma_cm's groups apart from those of IP over InfiniBand. */
+	if (group->id->local.port_space == RDMA_PS_UDP)
+		gid.s6_addr[3] = 1;
+	return gid;
+}
+
+/* Groups may share a LID, as they do on a large subnet. */
+static uint16_t lid_of_group(const struct in6_addr *gid)
+{
+	return MULTICAST_LID_FIRST + be32toh(gid->s6_addr32[3]) % MULTICAST_LIDS;
+}
+
+static void announce(const struct cm_group *group, const union address *address,
+		     uint64_t user_handle)
+{
+	struct rdma_ucm_event_resp *event = id_post(group->id, CM_EVENT_MULTICAST_JOIN, 0);
+	struct rdma_ucm_ud_param *ud = &event->param.ud;
+	struct in6_addr gid = gid_of_group(group, address);
+
+	event->uid = user_handle;
+	event->id = group->handle;
+	ud->qp_num = MULTICAST_QP_NUMBER;
+	ud->qkey = path_qkey(group->id);
+	ud->ah_attr = path_address_vector(lid_of_group(&gid));
+	ud->ah_attr.is_global = 1;
+	memcpy(ud->ah_attr.grh.dgid, &gid, sizeof(gid));
+}
+
+int cm_group_join(struct cm_id *id, const union address *address, uint64_t user_handle,
+		  uint32_t *handle)
+{
+	int error = id_require(id, IN(BOUND) | IN(ADDR_RESOLVED), "join a group");
+	struct cm_group *group;
+
+	if (error)
+		return error;
+	if (!id->has_device || id->qp_type != IBV_QPT_UD || !address_is_ip(address))
+		return uhca_refuse(EINVAL,
+				   "rdma_cm: a group needs an IP address, and a datagram id "
+				   "that is bound to one of this host's");
+	group = calloc(1, sizeof(*group));
+	if (!group || idmap_add(&groups, group, &group->handle)) {
+		free(group);
+		return ENOMEM;
+	}
+	group->id = id;
+	LIST_INSERT_HEAD(&id->groups, group, entry);
+	*handle = group->handle;
+	announce(group, address, user_handle);
+	return 0;
+}
+
+struct cm_group *cm_group_find(uint32_t handle)
+{
+	return idmap_get(&groups, handle);
+}
+
+void cm_group_leave(struct cm_group *group)
+{
+	struct cm_event *event = NULL;
+
+	if (!group->events_reported)
+		TAILQ_FOREACH(event, &group->id->events, in_id)
+			if (event->body.event == CM_EVENT_MULTICAST_JOIN &&
+			    event->body.id == group->handle)
+				break;
+	if (event)
+		id_drop_event(event);
+	LIST_REMOVE(group, entry);
+	idmap_remove(&groups, group->handle);
+	free(group);
+}

@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* Conversations within a host. Each is a connection to a socket that is named for the service. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "device/cm/conversation.h"
+#include "device/cm/ports.h"
+#include "device/identity.h"
+#include "device/link/names.h"
+#include "util/log.h"
+
+#define ACCEPT_BACKOFF_NS (100 * NS_PER_MS)
+
+struct local_conversation {
+	struct conversation base;
+	struct watch watch;
+};
+
+struct conversation_listener {
+	struct watch watch;
+	struct timer backoff;
+	bool complained;
+	void (*called)(void *owner, struct conversation *conversation);
+	void *owner;
+};
+
+static struct local_conversation *to_local(struct conversation *conversation)
+{
+	return container_of(conversation, struct local_conversation, base);
+}
+
+static void local_send(struct conversation *conversation, const struct cm_message *message)
+{
+	int fd = to_local(conversation)->watch.fd;
+
+	if (send_now(fd, message, sizeof(*message)))
+		shutdown(fd, SHUT_RDWR);
+}
+
+static int local_receive(struct conversation *conversation, struct cm_message *message)
+{
+	int fd = to_local(conversation)->watch.fd;
+	int error = name_receive(fd, message, sizeof(*message), NULL, 0);
+
+	/* That the other side left ours unread is told once, ahead of its own last messages. */
+	return error == ECONNRESET ? name_receive(fd, message, sizeof(*message), NULL, 0) : error;
+}
+
+static void local_close(struct conversation *conversation)
+{
+	watch_close(&to_local(conversation)->watch);
+	free(to_local(conversation));
+}
+
+static void socket_ready(struct watch *watch, uint32_t events)
+{
+	struct conversation *conversation =
+		&container_of(watch, struct local_conversation, watch)->base;
+
+	conversation->readable(conversation->owner);
+}
+
+/* Takes over `fd`, as watch_open() does. */
+static int open_conversation(int fd, struct conversation **conversation)
+{
+	static const struct conversation_ops ops = { local_send, local_receive, local_close };
+	struct local_conversation *local;
+	int error;
+
+	if (fd < 0)
+		return errno ?: EIO;
+	local = calloc(1, sizeof(*local));
+	if (!local) {
+		close(fd);
+		return ENOMEM;
+	}
+	error = watch_open(&local->watch, fd, EPOLLIN, socket_ready);
+	if (error) {
+		free(local);
+		return error;
+	}
+	local->base.ops = &ops;
+	*conversation = &local->base;
+	return 0;
+}
+
+static void end_backoff(struct timer *timer)
+{
+	watch_change(&container_of(timer, struct conversation_listener, backoff)->watch, EPOLLIN);
+}
+
+static void answer(struct watch *watch, uint32_t events)
+{
+	struct conversation_listener *listener =
+		container_of(watch, struct conversation_listener, watch);
+	struct conversation *conversation;
+	pid_t caller;
+	int error = open_conversation(name_accept(watch->fd, &caller), &conversation);
+
+	if (!error) {
+		listener->called(listener->owner, conversation);
+	} else if (error != EAGAIN) {
+		if (!listener->complained)
+			uhca_error("rdma_cm: connection requests must wait: %s", strerror(error));
+		listener->complained = true;
+		watch_change(watch, 0);
+		timer_start(&listener->backoff, ACCEPT_BACKOFF_NS, end_backoff);
+	}
+}
+
+int conversation_listen(const struct service *service,
+			void (*called)(void *owner, struct conversation *conversation), void *owner,
+			struct conversation_listener **listener)
+{
+	struct conversation_listener *new = calloc(1, sizeof(*new));
+	int error;
+
+	if (!new)
+		return ENOMEM;
+	error = watch_open(&new->watch, name_listen(port_name('L', service).text), EPOLLIN, answer);
+	if (error) {
+		free(new);
+		return error;
+	}
+	new->called = called;
+	new->owner = owner;
+	*listener = new;
+	return 0;
+}
+
+void conversation_stop_listening(struct conversation_listener *listener)
+{
+	timer_stop(&listener->backoff);
+	watch_close(&listener->watch);
+	free(listener);
+}
+
+int conversation_dial(uint16_t lid, const struct service *service,
+		      struct conversation **conversation)
+{
+	union address any =
+		address_make(service->address.family, in6addr_any, service->address.port);
+	const struct service listeners[] = { *service,
+					     { service->port_space, any, false },
+					     { service->port_space, any, true } };
+	int error = ECONNREFUSED;
+	pid_t callee;
+	int fd;
+
+	if (lid != identity_lid())
+		return EHOSTUNREACH;
+	for (size_t i = 0; i < ARRAY_SIZE(listeners) && error == ECONNREFUSED; i++) {
+		fd = name_socket();
+		if (fd < 0)
+			return errno;
+		error = name_connect(fd, port_name('L', &listeners[i]).text, &callee);
+		if (error)
+			close(fd);
+	}
+	if (error)
+		return error == EAGAIN ? EHOSTUNREACH : error;
+	return open_conversation(fd, conversation);
+}

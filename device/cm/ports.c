@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/*
+ * A binding holds the name of its address and port. One to a single address also holds one of the
+ * port's numbered "sharer" names, which is how a wildcard finds it. Each side takes its names
+ * before it looks for the other's, so two that conflict never both succeed.
+ */
+#include "device/cm/ports.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "util/log.h"
+
+#define HOLDER 'H'
+#define FIRST_SHARER 'a'
+#define PRIVILEGED_PORTS 1024
+/* Linux's default range. */
+#define EPHEMERAL_FIRST 32768
+#define EPHEMERAL_PORTS 28232
+
+struct port_name port_name(char kind, const struct service *service)
+{
+	struct in6_addr host = address_host(&service->address);
+	const char *family = service->address.family == AF_INET ? "4" : "6";
+	struct port_name name;
+
+	/* The port spaces differ in their low three bits. */
+	snprintf(name.text, sizeof(name.text), "%c%x%04x%s%08x%08x%08x%08x", kind,
+		 service->port_space & 7, be16toh(service->address.port),
+		 service->both_families ? "*" : family, be32toh(host.s6_addr32[0]),
+		 be32toh(host.s6_addr32[1]), be32toh(host.s6_addr32[2]),
+		 be32toh(host.s6_addr32[3]));
+	return name;
+}
+
+static struct service wildcard(const struct service *service, sa_family_t family)
+{
+	return (struct service){ service->port_space,
+				 address_make(family, in6addr_any, service->address.port) };
+}
+
+/* Datagram sockets, since anyone can tell whether one is bound without disturbing it. */
+static int datagram_socket(void)
+{
+	return socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+}
+
+static void never_ready(struct watch *watch, uint32_t events)
+{
+}
+
+static int open_holder(struct watch *holder)
+{
+	return watch_open(holder, datagram_socket(), 0, never_ready);
+}
+
+static bool has_sharers(int probe, const struct service *any)
+{
+	for (int i = 0; i < PORT_SHARERS; i++)
+		if (name_is_bound(probe, port_name((char)(FIRST_SHARER + i), any).text))
+			return true;
+	return false;
+}
+
+static int hold_wildcard(struct watch *holder, const struct service *service, sa_family_t family)
+{
+	struct service any = wildcard(service, family);
+	int error = open_holder(holder) ?: name_bind(holder->fd, port_name(HOLDER, &any).text);
+
+	if (error == EADDRINUSE || (!error && has_sharers(holder->fd, &any)))
+		return EADDRNOTAVAIL;
+	return error;
+}
+
+static int hold_whole_port(struct port *port, const struct service *service)
+{
+	sa_family_t family = service->address.family;
+	int error = hold_wildcard(&port->names[0], service, family);
+
+	if (error || !service->both_families)
+		return error;
+	return hold_wildcard(&port->names[1], service, family == AF_INET ? AF_INET6 : AF_INET);
+}
+
+static int hold_one_address(struct port *port, const struct service *service)
+{
+	struct service any = wildcard(service, service->address.family);
+	int error = open_holder(&port->names[0]) ?: open_holder(&port->names[1]);
+
+	if (!error)
+		error = name_bind(port->names[0].fd, port_name(HOLDER, service).text);
+	if (error)
+		return error;
+	error = EADDRINUSE;
+	for (int i = 0; i < PORT_SHARERS && error == EADDRINUSE; i++)
+		error = name_bind(port->names[1].fd,
+				  port_name((char)(FIRST_SHARER + i), &any).text);
+	if (error)
+		return uhca_refuse(error, "rdma_cm: at most %d addresses can share a port",
+				   PORT_SHARERS);
+	return name_is_bound(port->names[0].fd, port_name(HOLDER, &any).text) ? EADDRNOTAVAIL : 0;
+}
+
+/* Takes the port for all addresses, which costs one descriptor less. */
+static int claim_ephemeral(struct port *port, struct service *service)
+{
+	struct service trial = *service;
+	int error = EADDRNOTAVAIL;
+	uint32_t start = 0;
+
+	if (getrandom(&start, sizeof(start), GRND_NONBLOCK) < 0)
+		start = getpid();
+	for (uint32_t i = 0; i < EPHEMERAL_PORTS && error == EADDRNOTAVAIL; i++) {
+		trial.address.port = htobe16(EPHEMERAL_FIRST + (start + i) % EPHEMERAL_PORTS);
+		error = hold_whole_port(port, &trial);
+		if (error)
+			port_release(port);
+	}
+	if (error == EADDRNOTAVAIL)
+		return uhca_refuse(error, "rdma_cm: all %d ports are in use", EPHEMERAL_PORTS);
+	if (!error)
+		*service = trial;
+	return error;
+}
+
+static int check_privilege(const struct service *service)
+{
+	if (be16toh(service->address.port) < PRIVILEGED_PORTS && geteuid())
+		return uhca_refuse(EACCES, "rdma_cm: ports below %d are root's", PRIVILEGED_PORTS);
+	return 0;
+}
+
+static int explain_conflict(int error, const struct service *service)
+{
+	if (error == EADDRINUSE || error == EADDRNOTAVAIL)
+		uhca_explain("rdma_cm: cannot bind to %s: the port is in use",
+			     address_format(&service->address).text);
+	return error;
+}
+
+int port_claim(struct port *port, struct service *service)
+{
+	int error;
+
+	if (!service->address.port)
+		return claim_ephemeral(port, service);
+	error = check_privilege(service);
+	if (error)
+		return error;
+	error = address_is_any(&service->address) ? hold_whole_port(port, service)
+						  : hold_one_address(port, service);
+	if (error)
+		port_release(port);
+	return explain_conflict(error, service);
+}
+
+static int find_conflict(int probe, const struct service *service, sa_family_t family)
+{
+	struct service any = wildcard(service, family);
+
+	if (name_is_bound(probe, port_name(HOLDER, &any).text))
+		return EADDRNOTAVAIL;
+	if (address_is_any(&service->address))
+		return has_sharers(probe, &any) ? EADDRNOTAVAIL : 0;
+	return name_is_bound(probe, port_name(HOLDER, service).text) ? EADDRINUSE : 0;
+}
+
+int port_check(const struct service *service)
+{
+	int error = check_privilege(service);
+	int probe;
+
+	if (error)
+		return error;
+	probe = datagram_socket();
+	if (probe < 0)
+		return errno;
+	if (service->both_families)
+		error = find_conflict(probe, service, AF_INET)
+				?: find_conflict(probe, service, AF_INET6);
+	else
+		error = find_conflict(probe, service, service->address.family);
+	close(probe);
+	return explain_conflict(error, service);
+}
+
+void port_release(struct port *port)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(port->names); i++)
+		watch_close(&port->names[i]);
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Who has which port on this host. A port is held by holding socket names, so the system frees it
+ * when its process dies, and a process that is stopped need not be asked.
+ */
+#ifndef UHCA_DEVICE_CM_PORTS_H
+#define UHCA_DEVICE_CM_PORTS_H
+
+#include "device/cm/conversation.h"
+#include "device/link/names.h"
+#include "device/loop.h"
+
+/* How many single addresses of a family can be bound to one port. */
+#define PORT_SHARERS 16
+
+/* All zeroes holds nothing. */
+struct port {
+	struct watch names[2];
+};
+
+struct port_name {
+	char text[NAME_LENGTH_MAX + 1];
+};
+
+/* `kind` keeps the names for different purposes apart. */
+struct port_name port_name(char kind, const struct service *service);
+
+/*
+ * Port 0 is replaced by a free one. 0, or errno. If the port is taken, that is EADDRNOTAVAIL where
+ * either address is a wildcard and otherwise EADDRINUSE, as in the kernel.
+ */
+int port_claim(struct port *port, struct service *service);
+/* Fails as port_claim() would, but takes nothing. */
+int port_check(const struct service *service);
+void port_release(struct port *port);
+
+static inline bool port_is_held(const struct port *port)
+{
+	return port->names[0].id;
+}
+
+#endif
