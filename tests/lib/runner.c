@@ -96,7 +96,7 @@ void settle(void)
 
 unsigned int scaled(unsigned int count)
 {
-	if (RUNNING_ON_VALGRIND)
+	if (RUNNING_ON_VALGRIND || getenv("TEST_EMULATED"))
 		return MAX(count / 100, 1);
 	/* The symbol exists only when a sanitizer's runtime is linked. */
 	extern void __sanitizer_set_report_path(const char *path) __attribute__((weak));

@@ -64,7 +64,7 @@ void sleep_ms(unsigned int ms);
 /* Gives something that must not happen the time to. Too short a time never fails a test. */
 void settle(void);
 
-/* `count`, or a fraction of it under valgrind and the sanitizers. */
+/* `count`, or a fraction of it under valgrind, the sanitizers, or with TEST_EMULATED set. */
 unsigned int scaled(unsigned int count);
 
 /* Waits for the peers and destroys all that the test owns. Runs by itself after each test. */

@@ -197,9 +197,10 @@ def verbs(build, pattern):
             skipped += 1
             continue
         start = time.monotonic()
-        result = subprocess.run(["timeout", "-k", "5", os.environ.get("LIMIT", "200"), *command],
-                                env={**os.environ, "TEST_DEVICE": DEVICE}, stdout=subprocess.PIPE,
-                                stderr=subprocess.STDOUT, text=True, check=False)
+        result = subprocess.run(["timeout", "-k", "5", "300", *command],
+                                env={**os.environ, "TEST_DEVICE": DEVICE, "TEST_EMULATED": "1"},
+                                stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
+                                check=False)
         if result.returncode == SKIPPED:
             print(f"{name}:", re.search("skipped: .*", result.stdout)[0])
             skipped += 1

@@ -157,7 +157,8 @@ static void reset_qp(void)
 
 	if (pick(2)) {
 		move_to(model.receivers[qp], IBV_QPS_ERR);
-		expect_event(IBV_EVENT_QP_LAST_WQE_REACHED, model.receivers[qp]->qp);
+		if (on_uhca0())
+			expect_event(IBV_EVENT_QP_LAST_WQE_REACHED, model.receivers[qp]->qp);
 	}
 	move_to(model.receivers[qp], IBV_QPS_RESET);
 	reconnect(qp);

@@ -30,6 +30,8 @@ struct rxe_queue {
 	size_t mapped_size;
 };
 
+#define NO_TOKEN UINT64_MAX
+
 enum rxe_kind {
 	RXE_CQ,
 	RXE_SRQ,
@@ -49,6 +51,8 @@ struct rxe_object {
 	uint32_t qpn;
 	bool datagram;
 	atomic_bool seen_failing; /* it may be in the error state */
+	/* The first atomic with no room for its result, which fails the QP; or NO_TOKEN. */
+	_Atomic uint64_t short_atomic;
 };
 
 #define PAYLOAD(in, out) ((struct uhca_payload){ &(in), sizeof(in), &(out), sizeof(out) })

@@ -215,6 +215,8 @@ static void note_state(struct rxe_object *qp, enum ibv_qp_state state)
 		qp->queue.ring->flags =
 			UHCA_RING_WANTS_DOORBELL | (state == IBV_QPS_RESET ? UHCA_RING_CLOSED : 0);
 	qp->seen_failing = state == IBV_QPS_ERR;
+	if (state == IBV_QPS_RESET)
+		qp->short_atomic = NO_TOKEN;
 }
 
 int rxe_create_qp(struct rxe_file *file, struct rxe_object *unused,
@@ -249,9 +251,13 @@ int rxe_modify_qp(struct rxe_file *file, struct rxe_object *qp, const struct uhc
 	const struct ib_uverbs_modify_qp *request = command->core.request;
 	int err = rxe_write(file, command->op, command->core, NO_DRIVER_PART);
 
-	if (!err && request->attr_mask & IBV_QP_STATE)
-		note_state(qp, request->qp_state);
-	return err;
+	if (err || !(request->attr_mask & IBV_QP_STATE))
+		return err;
+	note_state(qp, request->qp_state);
+	/* The kernel does not start, by itself, the sends that were held in SQD. */
+	if (request->qp_state == IBV_QPS_RTS && rxe_ring_count(qp->send.kernel))
+		rxe_ring_send_doorbell(qp);
+	return 0;
 }
 
 /*

@@ -15,7 +15,19 @@ static inline void *kernel_entry(struct rxe_ring *ring, uint32_t index)
 	return ring->entries + ((size_t)(index & ring->mask) << ring->log2_stride);
 }
 
-static inline void set_operands(struct rxe_send_wqe *to, const struct uhca_send_wqe *from)
+/*
+ * The kernel would change the remote word first, and notice afterwards. It fails an opcode that it
+ * lacks before it sends anything, and note_failure() then corrects the status.
+ */
+static void fail_short_atomic(struct rxe_object *qp, struct rxe_send_wqe *wqe)
+{
+	wqe->opcode = IBV_WR_TSO;
+	if (qp->short_atomic == NO_TOKEN)
+		qp->short_atomic = wqe->wr_id;
+}
+
+static inline void set_operands(struct rxe_object *qp, struct rxe_send_wqe *to,
+				const struct uhca_send_wqe *from)
 {
 	switch (from->opcode) {
 	case IBV_WR_RDMA_WRITE:
@@ -30,6 +42,8 @@ static inline void set_operands(struct rxe_send_wqe *to, const struct uhca_send_
 		to->atomic.rkey = from->rdma.rkey;
 		to->atomic.compare_add = from->rdma.compare_add;
 		to->atomic.swap = from->rdma.swap;
+		if (unlikely(from->length < sizeof(uint64_t)))
+			fail_short_atomic(qp, to);
 		break;
 	case IBV_WR_BIND_MW:
 		to->bind.addr = from->bind.addr;
@@ -44,7 +58,7 @@ static inline void set_operands(struct rxe_send_wqe *to, const struct uhca_send_
 	}
 }
 
-static inline void translate_send(const struct rxe_object *qp, void *entry, const void *wqe)
+static inline void translate_send(struct rxe_object *qp, void *entry, const void *wqe)
 {
 	const struct uhca_send_wqe *from = wqe;
 	struct rxe_send_wqe *to = entry;
@@ -63,13 +77,13 @@ static inline void translate_send(const struct rxe_object *qp, void *entry, cons
 		to->ud.qpn = from->ud.qpn;
 		to->ud.qkey = from->ud.qkey;
 	} else {
-		set_operands(to, from);
+		set_operands(qp, to, from);
 	}
 	memcpy(to->sge, from->sge,
 	       from->flags & IBV_SEND_INLINE ? from->length : from->num_sge * sizeof(*from->sge));
 }
 
-static inline void translate_recv(const struct rxe_object *unused, void *entry, const void *wqe)
+static inline void translate_recv(struct rxe_object *unused, void *entry, const void *wqe)
 {
 	const struct uhca_recv_wqe *from = wqe;
 	struct rxe_recv_wqe *to = entry;
@@ -89,8 +103,8 @@ static inline void translate_recv(const struct rxe_object *unused, void *entry, 
 }
 
 /* The caller has just stored the provider's position itself, so that needs no ordering. */
-static inline void hand_over(const struct rxe_object *object, const struct rxe_queue *queue,
-			     void (*translate)(const struct rxe_object *, void *, const void *))
+static inline void hand_over(struct rxe_object *object, const struct rxe_queue *queue,
+			     void (*translate)(struct rxe_object *, void *, const void *))
 {
 	struct uhca_ring *ring = queue->ring;
 	struct rxe_ring *kernel = queue->kernel;
@@ -131,12 +145,14 @@ void rxe_recv_doorbell(uint64_t doorbell)
 }
 
 /* An error completion is the only sign that a QP has entered the error state by itself. */
-static void note_failure(struct rxe_file *file, uint32_t qpn)
+static void note_failure(struct rxe_file *file, struct uhca_cqe *cqe)
 {
 	struct rxe_object *qp;
 
 	pthread_mutex_lock(&file->mutex);
-	qp = idmap_get(&file->qps, qpn);
+	qp = idmap_get(&file->qps, cqe->qpn);
+	if (qp && cqe->token == qp->short_atomic && cqe->status == IBV_WC_LOC_QP_OP_ERR)
+		cqe->status = IBV_WC_LOC_LEN_ERR;
 	if (qp && qp->queue.kernel) {
 		qp->seen_failing = true;
 		if (rxe_ring_count(qp->queue.kernel))
@@ -176,7 +192,7 @@ static __attribute__((noinline)) void take_completions(struct rxe_object *cq, ui
 
 		translate_completion(cqe, kernel_entry(kernel, index));
 		if (unlikely(cqe->status != IBV_WC_SUCCESS))
-			note_failure(cq->file, cqe->qpn);
+			note_failure(cq->file, cqe);
 	}
 	/* Release: the kernel may write these entries again once it sees this. */
 	atomic_store_explicit(&kernel->consumer, index & kernel->mask, memory_order_release);
