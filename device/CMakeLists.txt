@@ -35,6 +35,7 @@ add_library(uhca-device STATIC
   transport/replies.c
   transport/requester.c
   transport/responder.c
+  transport/xrc.c
   uverbs/ah.c
   uverbs/channel.c
   uverbs/commands.c
@@ -50,6 +51,7 @@ add_library(uhca-device STATIC
   uverbs/query.c
   uverbs/ring.c
   uverbs/srq.c
+  uverbs/xrc.c
 )
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   enable_language(ASM)

@@ -15,15 +15,16 @@
 #include "device/transport/direct.h"
 #include "device/transport/keys.h"
 #include "device/transport/peer.h"
+#include "device/transport/xrc.h"
 #include "device/uverbs/channel.h"
 #include "device/uverbs/commands.h"
 #include "device/uverbs/numbers.h"
 
 /* In the order in which they start. */
 static const struct device_part *const parts[] = {
-	&loop_part,	&names_part,   &keys_part,     &direct_part,	&shm_part,
-	&local_part,	&peers_part,   &contexts_part, &numbers_part,	&dm_part,
-	&segments_part, &channel_part, &cm_ids_part,   &cm_groups_part, &service_part,
+	&loop_part,    &names_part,    &keys_part,	&direct_part,  &shm_part,      &local_part,
+	&peers_part,   &contexts_part, &numbers_part,	&dm_part,      &segments_part, &xrc_part,
+	&channel_part, &cm_ids_part,   &cm_groups_part, &service_part,
 };
 
 struct uhca_lock device_mutex;

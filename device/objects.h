@@ -23,6 +23,7 @@ enum object_type {
 	OBJECT_SRQ,
 	OBJECT_CQ,
 	OBJECT_PD,
+	OBJECT_XRCD,
 	OBJECT_TYPES,
 };
 
@@ -38,6 +39,12 @@ struct object {
 
 struct pd {
 	struct object object;
+};
+
+struct xrcd {
+	struct object object;
+	struct xrc_domain *domain;
+	struct watch file; /* keeps the inode that names the domain from being reused */
 };
 
 /* Beside enum ibv_access_flags: the key may be used as an lkey. */
@@ -96,6 +103,10 @@ struct srq {
 	uint32_t max_wr;
 	uint32_t max_sge;
 	uint32_t limit; /* 0 unless armed */
+	/* XRC only. */
+	uint32_t srqn;
+	struct xrcd *xrcd;
+	struct cq *cq;
 };
 
 /* A place in a send queue: a WQE, and a byte of its message. */
@@ -151,7 +162,8 @@ struct responder {
 struct qp {
 	struct object object;
 	uint32_t qpn;
-	uint8_t type; /* enum ibv_qp_type */
+	uint32_t srqn; /* of `srq` */
+	uint8_t type;  /* enum ibv_qp_type */
 	bool notify_drained;
 	bool lost_token; /* `responder.receive.token` is of an SRQ request that got no CQE */
 	struct pd *pd;
@@ -163,6 +175,12 @@ struct qp {
 	struct responder responder;
 	struct timer timer;
 	LIST_HEAD(, attachment) attachments;
+	/* Of IBV_QPT_XRC_RECV, which is only a handle: it has no PD or CQ. See transport/xrc.h. */
+	struct {
+		struct xrcd *xrcd;
+		struct xrc_target *target;
+		LIST_ENTRY(qp) entry;
+	} xrc;
 };
 
 static inline bool qp_type_is_reliable(uint8_t type)

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "device/identity.h"
@@ -121,27 +122,50 @@ static void listener_ready(struct watch *watch, uint32_t events)
 	timer_start(&listener->backoff, ACCEPT_BACKOFF_NS, resume_accepting);
 }
 
-int local_claim_block(uint32_t *block)
+static int bind_free_block(int fd, uint32_t *block)
 {
-	struct listener *listener = calloc(1, sizeof(*listener));
 	/* Successive processes start far apart, so a dead one's numbers stay dead for long. */
 	uint32_t first = (uint32_t)getpid() * 61;
 	char name[NAME_LENGTH_MAX];
-	int error = EADDRINUSE;
+
+	for (uint32_t i = 0; i < USABLE_BLOCKS; i++) {
+		int error;
+
+		*block = 1 + (first + i) % USABLE_BLOCKS;
+		name_block(name, *block);
+		error = name_bind(fd, name);
+		if (error != EADDRINUSE)
+			return error;
+	}
+	return uhca_refuse(ENOMEM, "all %u blocks of QP numbers on this host are held",
+			   USABLE_BLOCKS);
+}
+
+int local_reserve_block(uint32_t *block)
+{
+	int fd = name_socket();
+	int error = fd < 0 ? 0 : bind_free_block(fd, block);
+
+	if (!error)
+		return fd;
+	close(fd);
+	errno = error;
+	return -1;
+}
+
+int local_claim_block(uint32_t *block)
+{
+	struct listener *listener = calloc(1, sizeof(*listener));
+	int error;
 
 	if (!listener)
 		return ENOMEM;
-	for (uint32_t i = 0; i < USABLE_BLOCKS && error == EADDRINUSE; i++) {
-		*block = 1 + (first + i) % USABLE_BLOCKS;
-		name_block(name, *block);
-		error = watch_open(&listener->watch, name_listen(name), EPOLLIN, listener_ready);
-	}
+	error = watch_open(&listener->watch, local_reserve_block(block), EPOLLIN, listener_ready);
+	if (!error && listen(listener->watch.fd, SOMAXCONN))
+		error = errno;
 	if (error) {
+		watch_close(&listener->watch);
 		free(listener);
-		if (error == EADDRINUSE)
-			return uhca_refuse(ENOMEM,
-					   "all %u blocks of QP numbers on this host are held",
-					   USABLE_BLOCKS);
 		return uhca_refuse(error, "cannot claim QP numbers: %s", strerror(error));
 	}
 	if (LIST_EMPTY(&local.listeners))

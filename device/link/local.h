@@ -10,6 +10,9 @@ extern const struct device_part local_part;
 /* The block is held until the device stops. 0 or errno. */
 int local_claim_block(uint32_t *block);
 
+/* Returns a socket that holds a block at which nobody answers, or -1 with errno set. */
+int local_reserve_block(uint32_t *block);
+
 /* Sets up a link for a route on this host, without waiting for the peer. 0 or errno. */
 int local_connect(uint32_t route);
 

@@ -109,7 +109,8 @@ ALWAYS_INLINE struct uhca_cqe *complete_receive_begin(struct qp *qp, enum ibv_wc
 	*cqe = (struct uhca_cqe){ .token = qp->responder.receive.token,
 				  .qpn = qp->qpn,
 				  .status = status,
-				  .opcode = IBV_WC_RECV };
+				  .opcode = IBV_WC_RECV,
+				  .srqn = qp->srqn };
 	return cqe;
 }
 

@@ -2,13 +2,21 @@
 #include "device/transport/replies.h"
 
 #include "device/transport/responder.h"
+#include "device/transport/xrc.h"
 #include "device/uverbs/numbers.h"
 #include "util/log.h"
+
+static struct qp *responder_of(const struct reply *reply)
+{
+	struct qp *qp = qp_by_number(reply->qpn);
+
+	return likely(qp) ? qp : xrc_shadow(reply->qpn);
+}
 
 /* Turns a read that cannot be served any more into its NAK. */
 static void fail_read(struct reply *reply)
 {
-	struct qp *qp = qp_by_number(reply->qpn);
+	struct qp *qp = responder_of(reply);
 
 	reply->kind = REPLY_NAK;
 	reply->nak = qp ? NAK_ACCESS : NAK_DROPPED;
@@ -19,7 +27,7 @@ static void fail_read(struct reply *reply)
 static bool find_data(const struct reply *reply, struct iovec *data)
 {
 	struct key_use use = { reply->pd, reply->qpn, IBV_ACCESS_REMOTE_READ };
-	const struct qp *qp = qp_by_number(reply->qpn);
+	const struct qp *qp = responder_of(reply);
 	const struct region *region;
 
 	if (!qp || qp->attr.qp_state == IBV_QPS_RESET)

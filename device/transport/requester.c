@@ -301,6 +301,18 @@ static inline void await_answer(struct qp *qp, struct peer *peer, uint8_t traits
 	qp->requester.awaited += !!(traits & OP_RESPONSE);
 }
 
+/* An XRC request goes to the process that has its SRQ. False while another still owes answers. */
+static bool turn_to_srq(struct qp *qp, uint32_t srqn)
+{
+	struct requester *requester = &qp->requester;
+
+	if (!requester->peer || requester->peer->link->route == route_to(qp->attr.dest.dlid, srqn))
+		return true;
+	if (!requester->unanswered)
+		requester->peer = NULL;
+	return !requester->peer;
+}
+
 /* Moves on past a packet that stood for `length` bytes of its message. */
 static ALWAYS_INLINE void advance(struct qp *qp, const struct uhca_send_wqe *wqe, uint8_t traits,
 				  uint32_t length)
@@ -324,7 +336,8 @@ static enum outcome send_connected(struct qp *qp, const struct uhca_send_wqe *wq
 {
 	struct requester *requester = &qp->requester;
 	uint32_t offset = requester->next.offset;
-	uint8_t flags = offset ? 0 : PACKET_FIRST;
+	bool xrc = qp->type == IBV_QPT_XRC_SEND;
+	uint8_t flags = (offset ? 0 : PACKET_FIRST) | (xrc ? PACKET_EXTENDED : 0);
 	struct iovec pieces[UHCA_MAX_SGE];
 	uint32_t length, payload;
 	struct packet *packet;
@@ -336,11 +349,12 @@ static enum outcome send_connected(struct qp *qp, const struct uhca_send_wqe *wq
 		uhca_explain("QP 0x%x: this opcode cannot move %u bytes", qp->qpn, wqe->length);
 		return fail_in_turn(qp, IBV_WC_LOC_LEN_ERR);
 	}
-	if (must_await_responses(qp, wqe, traits))
+	if (must_await_responses(qp, wqe, traits) || (unlikely(xrc) && !turn_to_srq(qp, wqe->srqn)))
 		return WAIT;
 	if (unlikely(!requester->peer) &&
 	    ((qp->attr.dest.is_global && !gid_is_at(qp->attr.dest.dgid, qp->attr.dest.dlid)) ||
-	     !choose_peer(qp, route_to(qp->attr.dest.dlid, qp->attr.dest_qp_num))))
+	     !choose_peer(qp,
+			  route_to(qp->attr.dest.dlid, xrc ? wqe->srqn : qp->attr.dest_qp_num))))
 		return gather(qp, wqe, 0, wqe->length - offset, pieces) < 0
 			       ? fail_in_turn(qp, IBV_WC_LOC_PROT_ERR)
 			       : send_into_void(qp);

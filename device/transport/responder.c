@@ -11,6 +11,7 @@
 #include "device/transport/opcodes.h"
 #include "device/transport/payload.h"
 #include "device/transport/replies.h"
+#include "device/transport/xrc.h"
 #include "device/uverbs/context.h"
 #include "device/uverbs/numbers.h"
 
@@ -456,14 +457,19 @@ static inline bool is_connected_to(const struct qp *qp, const struct link *link,
 	       route_lid(link->route) == qp->attr.dest.dlid;
 }
 
-static NOINLINE bool serve_any(struct peer *peer, const struct packet *packet, bool may_defer)
+bool responder_hears(const struct qp *qp, const struct peer *peer, const struct packet *packet)
 {
-	struct qp *qp = qp_by_number(packet->dest_qpn);
+	return is_listening(qp, packet) &&
+	       (qp->type == IBV_QPT_UD || is_connected_to(qp, peer->link, packet));
+}
+
+NOINLINE bool responder_serve_at(struct qp *qp, struct peer *peer, const struct packet *packet,
+				 bool may_defer)
+{
 	const struct arrival *arrival =
 		&(struct arrival){ peer, packet, qp, opcode_info(packet->opcode), may_defer };
 
-	if (unlikely(!is_listening(qp, packet) ||
-		     (qp->type != IBV_QPT_UD && !is_connected_to(qp, peer->link, packet)))) {
+	if (unlikely(!responder_hears(qp, peer, packet))) {
 		uhca_explain(
 			"dropped a packet from QP 0x%x: QP 0x%x is gone, not ready to receive, or not its peer",
 			packet->src_qpn, packet->dest_qpn);
@@ -497,7 +503,7 @@ static NOINLINE bool serve_any(struct peer *peer, const struct packet *packet, b
 /*
  * A shortcut for what sets the message rate: a whole send, next in sequence on an established RC
  * QP, into the first SGE of a receive. It changes nothing but that buffer unless it succeeds, and
- * leaves all errors and events to serve_any().
+ * leaves all errors and events to responder_serve_at().
  */
 static ALWAYS_INLINE bool serve_whole_send(struct peer *peer, const struct packet *packet)
 {
@@ -552,5 +558,7 @@ ALWAYS_INLINE bool responder_serve(struct peer *peer, const struct packet *packe
 	if (likely(packet->opcode == IBV_WR_SEND || packet->opcode == IBV_WR_SEND_WITH_IMM) &&
 	    serve_whole_send(peer, packet))
 		return true;
-	return serve_any(peer, packet, may_defer);
+	if (unlikely(packet->qp_type == IBV_QPT_XRC_SEND))
+		return xrc_serve(peer, packet, may_defer);
+	return responder_serve_at(qp_by_number(packet->dest_qpn), peer, packet, may_defer);
 }

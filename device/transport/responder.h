@@ -11,6 +11,12 @@
  */
 bool responder_serve(struct peer *peer, const struct packet *packet, bool may_defer);
 
+/* The same, once the QP is found. NULL drops the packet. */
+bool responder_serve_at(struct qp *qp, struct peer *peer, const struct packet *packet,
+			bool may_defer);
+/* Whether the QP is ready to receive, and from this sender. */
+bool responder_hears(const struct qp *qp, const struct peer *peer, const struct packet *packet);
+
 /* Makes the next receive request the one that the QP holds. False if there is none. */
 bool responder_take_receive(struct qp *qp);
 

@@ -29,9 +29,15 @@ command_handler cmd_create_cq, cmd_resize_cq, cmd_req_notify_cq, cmd_destroy_cq,
 command_handler cmd_create_srq, cmd_modify_srq, cmd_query_srq, cmd_destroy_srq;
 command_handler cmd_create_qp, cmd_modify_qp, cmd_query_qp, cmd_destroy_qp;
 command_handler cmd_attach_mcast, cmd_detach_mcast;
+command_handler cmd_open_xrcd, cmd_close_xrcd, cmd_open_qp;
 
 object_releaser release_region, release_dm, release_ah, release_cq, release_srq, release_qp;
-object_releaser release_attachment;
+object_releaser release_attachment, release_xrcd;
+
+/* Opens the XRC receive QP `*qpn`, or with NULL creates one. */
+int make_xrc_handle(struct context *context, uint32_t xrcd_handle, uint64_t user_handle,
+		    const uint32_t *qpn, struct ib_uverbs_create_qp_resp *response);
+void release_xrc_handle(struct qp *handle);
 
 extern const struct device_part dm_part;
 

@@ -6,6 +6,7 @@
 
 #include "device/guard/guard.h"
 #include "device/transport/group.h"
+#include "device/transport/xrc.h"
 #include "device/uverbs/commands.h"
 #include "util/log.h"
 
@@ -25,6 +26,7 @@ static const struct {
 	[OBJECT_SRQ] = { "SRQ", sizeof(struct srq), UHCA_MAX_SRQ, release_srq },
 	[OBJECT_CQ] = { "CQ", sizeof(struct cq), UHCA_MAX_CQ, release_cq },
 	[OBJECT_PD] = { "PD", sizeof(struct pd), UHCA_MAX_PD },
+	[OBJECT_XRCD] = { "XRC domain", sizeof(struct xrcd), UHCA_MAX_XRCD, release_xrcd },
 };
 
 static struct {
@@ -115,7 +117,11 @@ void raise_async_event(struct object *object, enum ibv_event_type type)
 {
 	event_t event = { .element = object->user_handle, .event_type = type };
 
-	object->async_events += event_file_post(&object->context->async, event);
+	/* Only the shadow of an XRC receive QP has no handle. */
+	if (object->handle)
+		object->async_events += event_file_post(&object->context->async, event);
+	else
+		xrc_raise_event(container_of(object, struct qp, object), type);
 }
 
 int context_open(struct context **context)

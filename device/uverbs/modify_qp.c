@@ -6,6 +6,7 @@
 #include "device/transport/complete.h"
 #include "device/transport/direct.h"
 #include "device/transport/requester.h"
+#include "device/transport/xrc.h"
 #include "device/uverbs/commands.h"
 
 #define KEYS (IBV_QP_PKEY_INDEX | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS)
@@ -26,6 +27,14 @@ static const uint32_t attributes_of_type[] = {
 	[IBV_QPT_RC] = CONNECTED | RELIABLE_SEND | RELIABLE_RECEIVE,
 	[IBV_QPT_UC] = CONNECTED,
 	[IBV_QPT_UD] = ANY_TYPE | IBV_QP_QKEY,
+	[IBV_QPT_XRC_SEND] = CONNECTED | RELIABLE_SEND,
+	[IBV_QPT_XRC_RECV] = CONNECTED | RELIABLE_RECEIVE | IBV_QP_TIMEOUT,
+};
+
+/* As in the kernel, so that a program can set up each half of XRC as it would an RC QP. */
+static const uint32_t ignored_by_type[ARRAY_SIZE(attributes_of_type)] = {
+	[IBV_QPT_XRC_SEND] = RELIABLE_RECEIVE,
+	[IBV_QPT_XRC_RECV] = RELIABLE_SEND & ~IBV_QP_TIMEOUT,
 };
 
 struct transition {
@@ -208,16 +217,13 @@ static void reset(struct qp *qp, struct uhca_stop_qp_resp *response)
 		memset((char *)&qp->attr + a->in_qp, 0, a->size);
 }
 
-int cmd_modify_qp(struct context *context, const struct uhca_command *command)
+static int modify(struct qp *qp, const struct ib_uverbs_modify_qp *request,
+		  struct uhca_stop_qp_resp *response)
 {
-	const struct ib_uverbs_modify_qp *request = command->core.request;
-	struct qp *qp = object_get(context, OBJECT_QP, request->qp_handle);
 	uint32_t mask = request->attr_mask;
 	uint8_t to;
 	int error;
 
-	if (!qp)
-		return EINVAL;
 	to = mask & IBV_QP_STATE ? request->qp_state : qp->attr.qp_state;
 	error = check_transition(qp, mask, to);
 	if (!error)
@@ -231,7 +237,7 @@ int cmd_modify_qp(struct context *context, const struct uhca_command *command)
 		return 0;
 	}
 	if (to == IBV_QPS_RESET)
-		reset(qp, command->driver.response);
+		reset(qp, response);
 	if (to == IBV_QPS_SQD && qp->attr.qp_state == IBV_QPS_RTS) {
 		requester_drain(qp);
 		qp->notify_drained =
@@ -239,6 +245,39 @@ int cmd_modify_qp(struct context *context, const struct uhca_command *command)
 	}
 	qp_set_state(qp, to);
 	requester_check_drained(qp);
-	requester_run(qp);
+	if (qp->requester.ring)
+		requester_run(qp);
 	return 0;
+}
+
+static int modify_shared(struct qp *handle, const struct ib_uverbs_modify_qp *request,
+			 struct uhca_stop_qp_resp *response)
+{
+	struct xrc_domain *domain = handle->xrc.xrcd->domain;
+	int error;
+
+	handle->object.users++;
+	error = xrc_lock(domain);
+	handle->object.users--;
+	if (error)
+		return error;
+	xrc_qp_load(handle);
+	error = modify(handle, request, response);
+	if (!error)
+		xrc_qp_store(handle, request->attr_mask);
+	xrc_unlock(domain);
+	return error;
+}
+
+int cmd_modify_qp(struct context *context, const struct uhca_command *command)
+{
+	struct ib_uverbs_modify_qp request =
+		*(const struct ib_uverbs_modify_qp *)command->core.request;
+	struct qp *qp = object_get(context, OBJECT_QP, request.qp_handle);
+
+	if (!qp)
+		return EINVAL;
+	request.attr_mask &= ~ignored_by_type[qp->type];
+	return (qp->type == IBV_QPT_XRC_RECV ? modify_shared : modify)(qp, &request,
+								       command->driver.response);
 }

@@ -2,6 +2,7 @@
 /* Queue pairs: their creation and end. modify_qp.c has the states between. */
 #include "device/transport/complete.h"
 #include "device/transport/requester.h"
+#include "device/transport/xrc.h"
 #include "device/uverbs/commands.h"
 #include "device/uverbs/numbers.h"
 #include "device/uverbs/ring.h"
@@ -20,8 +21,9 @@ static int check_queues(const struct ib_uverbs_create_qp *request, const struct 
 	if (!ring_fits(draft->requester.ring, request->max_send_wr,
 		       sizeof(struct uhca_send_wqe) + send_data))
 		return EINVAL;
-	if (!draft->srq && !ring_fits(draft->responder.ring, request->max_recv_wr,
-				      recv_wqe_size(request->max_recv_sge)))
+	if (!draft->srq && draft->type != IBV_QPT_XRC_SEND &&
+	    !ring_fits(draft->responder.ring, request->max_recv_wr,
+		       recv_wqe_size(request->max_recv_sge)))
 		return EINVAL;
 	return 0;
 }
@@ -32,14 +34,16 @@ static int draft_qp(struct context *context, const struct uhca_command *command,
 	const struct ib_uverbs_create_qp *request = command->core.request;
 	const struct uhca_create_qp *driver = command->driver.request;
 	uint8_t type = request->qp_type;
+	bool receives = type != IBV_QPT_XRC_SEND;
 
-	if (type != IBV_QPT_RC && type != IBV_QPT_UC && type != IBV_QPT_UD)
+	if (receives && type != IBV_QPT_RC && type != IBV_QPT_UC && type != IBV_QPT_UD)
 		return uhca_refuse(EOPNOTSUPP, "QP: type %u is not supported", type);
 	*draft = (struct qp){
 		.type = type,
 		.pd = object_get(context, OBJECT_PD, request->pd_handle),
 		.send_cq = object_get(context, OBJECT_CQ, request->send_cq_handle),
-		.recv_cq = object_get(context, OBJECT_CQ, request->recv_cq_handle),
+		.recv_cq =
+			receives ? object_get(context, OBJECT_CQ, request->recv_cq_handle) : NULL,
 		.srq = request->is_srq ? object_get(context, OBJECT_SRQ, request->srq_handle)
 				       : NULL,
 		.requester.ring = u64_to_ptr(driver->send_ring),
@@ -51,7 +55,8 @@ static int draft_qp(struct context *context, const struct uhca_command *command,
 			  .max_inline_data = request->max_inline_data,
 			  .sq_sig_all = request->sq_sig_all },
 	};
-	if (!draft->pd || !draft->send_cq || !draft->recv_cq || (request->is_srq && !draft->srq))
+	if (!draft->pd || !draft->send_cq || (receives && !draft->recv_cq) ||
+	    (request->is_srq && !draft->srq))
 		return EINVAL;
 	return check_queues(request, draft);
 }
@@ -60,7 +65,8 @@ static void count_as_user(const struct qp *qp, int change)
 {
 	qp->pd->object.users += change;
 	qp->send_cq->object.users += change;
-	qp->recv_cq->object.users += change;
+	if (qp->recv_cq)
+		qp->recv_cq->object.users += change;
 	if (qp->srq)
 		qp->srq->object.users += change;
 }
@@ -72,8 +78,12 @@ int cmd_create_qp(struct context *context, const struct uhca_command *command)
 	struct uhca_create_resp *created = command->driver.response;
 	struct qp draft;
 	struct qp *qp;
-	int error = draft_qp(context, command, &draft);
+	int error;
 
+	if (request->qp_type == IBV_QPT_XRC_RECV)
+		return make_xrc_handle(context, request->pd_handle, request->user_handle, NULL,
+				       response);
+	error = draft_qp(context, command, &draft);
 	if (error)
 		return error;
 	qp = object_create(context, OBJECT_QP, request->user_handle);
@@ -106,10 +116,12 @@ int cmd_query_qp(struct context *context, const struct uhca_command *command)
 {
 	const struct ib_uverbs_query_qp *request = command->core.request;
 	struct ib_uverbs_query_qp_resp *response = command->core.response;
-	const struct qp *qp = object_get(context, OBJECT_QP, request->qp_handle);
+	struct qp *qp = object_get(context, OBJECT_QP, request->qp_handle);
 
 	if (!qp)
 		return EINVAL;
+	if (qp->type == IBV_QPT_XRC_RECV)
+		xrc_qp_load(qp);
 	*response = qp->attr;
 	response->cur_qp_state = qp->attr.qp_state;
 	response->sq_psn = qp->requester.psn;
@@ -122,6 +134,10 @@ void release_qp(struct object *object)
 {
 	struct qp *qp = container_of(object, struct qp, object);
 
+	if (qp->type == IBV_QPT_XRC_RECV) {
+		release_xrc_handle(qp);
+		return;
+	}
 	qp_discard_work(qp, &(struct uhca_stop_qp_resp){ 0 });
 	idmap_remove(qp_numbers(), qp->qpn);
 	count_as_user(qp, -1);

@@ -27,7 +27,7 @@
 #define CAPABILITIES                                                                            \
 	(IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN | \
 	 IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |        \
-	 IBV_DEVICE_MEM_MGT_EXTENSIONS)
+	 IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_XRC)
 
 static struct ib_uverbs_query_device_resp base_attributes(void)
 {
@@ -83,6 +83,7 @@ int cmd_query_device(struct context *context, const struct uhca_command *command
 	response->odp_caps.per_transport_caps.rc_odp_caps = ODP_RC;
 	response->odp_caps.per_transport_caps.uc_odp_caps = ODP_UC;
 	response->odp_caps.per_transport_caps.ud_odp_caps = ODP_UD;
+	response->xrc_odp_caps = ODP_RC & ~IBV_ODP_SUPPORT_RECV;
 	response->timestamp_mask = UINT64_MAX;
 	response->hca_core_clock = NS_PER_SEC / 1000; /* in kHz */
 	response->max_dm_size = UHCA_MAX_DM_BYTES;

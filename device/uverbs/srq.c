@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /* Shared receive queues. */
+#include "device/transport/xrc.h"
 #include "device/uverbs/commands.h"
 #include "device/uverbs/ring.h"
 
@@ -12,6 +13,20 @@ static int check_size(uint32_t max_wr, uint32_t max_sge)
 			   max_wr, max_sge, UHCA_MAX_SRQ_WR, UHCA_MAX_SGE);
 }
 
+static int add_to_domain(struct srq *srq, const struct ib_uverbs_create_xsrq *request)
+{
+	int error;
+
+	srq->xrcd = object_get(srq->object.context, OBJECT_XRCD, request->xrcd_handle);
+	srq->cq = object_get(srq->object.context, OBJECT_CQ, request->cq_handle);
+	error = srq->xrcd && srq->cq ? xrc_srq_add(srq) : EINVAL;
+	if (error)
+		return error;
+	srq->xrcd->object.users++;
+	srq->cq->object.users++;
+	return 0;
+}
+
 /* As on hardware, the limit in this request is ignored: an SRQ starts disarmed. */
 int cmd_create_srq(struct context *context, const struct uhca_command *command)
 {
@@ -22,8 +37,9 @@ int cmd_create_srq(struct context *context, const struct uhca_command *command)
 	struct pd *pd = object_get(context, OBJECT_PD, request->pd_handle);
 	struct uhca_ring *ring = u64_to_ptr(driver->ring);
 	struct srq *srq;
+	int error;
 
-	if (request->srq_type != IBV_SRQT_BASIC)
+	if (request->srq_type != IBV_SRQT_BASIC && request->srq_type != IBV_SRQT_XRC)
 		return uhca_refuse(EOPNOTSUPP, "SRQ: type %u is not supported", request->srq_type);
 	if (!pd || check_size(request->max_wr, request->max_sge) ||
 	    !ring_fits(ring, request->max_wr, recv_wqe_size(request->max_sge)))
@@ -31,6 +47,12 @@ int cmd_create_srq(struct context *context, const struct uhca_command *command)
 	srq = object_create(context, OBJECT_SRQ, request->user_handle);
 	if (!srq)
 		return ENOMEM;
+	error = request->srq_type == IBV_SRQT_XRC ? add_to_domain(srq, request) : 0;
+	if (error) {
+		object_free(&srq->object);
+		return error;
+	}
+	response->srqn = srq->srqn;
 	srq->pd = pd;
 	pd->object.users++;
 	srq->ring = ring;
@@ -83,7 +105,14 @@ int cmd_query_srq(struct context *context, const struct uhca_command *command)
 
 void release_srq(struct object *object)
 {
-	container_of(object, struct srq, object)->pd->object.users--;
+	struct srq *srq = container_of(object, struct srq, object);
+
+	srq->pd->object.users--;
+	if (!srq->xrcd)
+		return;
+	xrc_srq_remove(srq);
+	srq->xrcd->object.users--;
+	srq->cq->object.users--;
 }
 
 int cmd_destroy_srq(struct context *context, const struct uhca_command *command)

@@ -197,7 +197,10 @@ int transition(const struct endpoint *ep, enum ibv_qp_state state, struct ibv_qp
 		.retry_cnt = options->retry_cnt,
 		.rnr_retry = options->rnr_retry,
 	};
-	return IBV_QP_STATE | required_attributes[options->type][state];
+	/* Each half of XRC ignores the attributes that are the other's. */
+	return IBV_QP_STATE |
+	       required_attributes[options->type == IBV_QPT_XRC_SEND ? IBV_QPT_RC : options->type]
+				  [state];
 }
 
 void endpoint_move(struct endpoint *ep, enum ibv_qp_state state)

@@ -85,6 +85,7 @@ struct endpoint {
 	uint8_t *buffer;
 	struct address self, remote;
 	struct ibv_ah *ah; /* UD: leads to `remote` */
+	uint32_t srqn;	   /* XRC: where requests go */
 };
 
 /* Each takes overrides of the options: make_endpoint(.type = IBV_QPT_UD, .depth = 4). */

@@ -43,6 +43,7 @@ int work_send(struct endpoint *ep, const struct work *work)
 		wr.wr.rdma.remote_addr = work->remote + work->remote_offset;
 		wr.wr.rdma.rkey = work->rkey;
 	}
+	wr.qp_type.xrc.remote_srqn = ep->srqn;
 	err = ibv_post_send(ep->qp, &wr, &bad);
 	require(!err || bad == &wr, "a refused send did not set bad_wr");
 	return err;
