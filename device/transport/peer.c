@@ -4,10 +4,12 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "device/identity.h"
 #include "device/link/local.h"
 #include "device/transport/direct.h"
+#include "device/transport/grant.h"
 #include "device/transport/opcodes.h"
 #include "device/transport/payload.h"
 #include "device/transport/replies.h"
@@ -103,6 +105,23 @@ static void cool(struct peer *peer)
 	peer->hot = false;
 }
 
+/*
+ * In front of any link to an earlier holder of the block, whose death we have yet to see. But a
+ * link to this process has both its ends here, and datagrams that changed ends would pass each
+ * other.
+ */
+static void add_route(struct peer *peer)
+{
+	const struct link *link = peer->link;
+	struct peer *other = find_peer(link->route);
+
+	if (other && link->direct && link->direct->peer_pid == getpid() && other->link->direct &&
+	    other->link->direct->peer_pid == getpid())
+		LIST_INSERT_AFTER(other, peer, route_entry);
+	else
+		LIST_INSERT_HEAD(bucket_of(link->route), peer, route_entry);
+}
+
 int link_established(struct link *link)
 {
 	/* Not calloc(): the tables are touched only as far as they are used. */
@@ -117,9 +136,7 @@ int link_established(struct link *link)
 	link->peer = peer;
 	TAILQ_INIT(&peer->blocked);
 	LIST_INSERT_HEAD(&peers.all, peer, entry);
-	/* In front of any link to an earlier holder of the block, whose death we have yet to see.
-	 */
-	LIST_INSERT_HEAD(bucket_of(link->route), peer, route_entry);
+	add_route(peer);
 	link->ops->set_attention(link, peers.attention);
 	peer_heat(peer);
 	return 0;
