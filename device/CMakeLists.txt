@@ -26,6 +26,8 @@ add_library(uhca-device STATIC
   link/sealed.c
   link/segment.c
   link/shm.c
+  link/shm_receive.c
+  link/shm_send.c
   transport/answers.c
   transport/complete.c
   transport/direct.c

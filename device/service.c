@@ -22,6 +22,11 @@
 /* The longest that the service thread spins for more work, and serves between looks at its loop. */
 #define SPIN_NS (50 * NS_PER_US)
 #define SERVE_NS (500 * NS_PER_US)
+/* Work that lasts this long is a stream, whose sender need not wake us for each packet. */
+#define STREAM_NS (2 * NS_PER_US)
+#define LINGER_NS (200 * NS_PER_US)
+/* The most wake-ups that pass without lingering, after it has not paid. */
+#define LINGER_PENALTY_MAX 255
 #define SLICE_NS (100 * NS_PER_US)
 
 /* Fruitless polls before the core is offered to others, when it is our own and when it is shared.
@@ -41,7 +46,12 @@ static struct {
 	unsigned int untrusted_polls;
 	unsigned int idle_polls;
 	atomic_uint patience;
+	/* What the application has done since the service thread last woke. */
 	bool posted;
+	bool armed;
+	unsigned int linger_pause;
+	unsigned int linger_penalty;
+	uint64_t unfenced_until;
 	bool stopping;
 	bool running;
 	pthread_t thread;
@@ -54,6 +64,12 @@ static bool is_polled(void)
 
 static void set_attention(enum attention attention)
 {
+	/*
+	 * A peer that sees us polling or spinning uses no fence, so it can miss our falling asleep
+	 * while we miss its packet. We look once more, long after its store has landed.
+	 */
+	if (attention == ATTENTION_ASLEEP && peers_attention() != ATTENTION_ASLEEP)
+		service.unfenced_until = monotonic_ns() + TICK_MIN_MS * NS_PER_MS;
 	atomic_store_explicit(&service.polled, attention == ATTENTION_POLLED, memory_order_relaxed);
 	peers_set_attention(attention);
 }
@@ -110,7 +126,7 @@ ALWAYS_INLINE void service_poll(void)
 void service_expect_sleep(void)
 {
 	service.untrusted_polls = 0;
-	service.posted = true;
+	service.posted = service.armed = true;
 	if (!is_polled())
 		return;
 	set_attention(ATTENTION_ASLEEP);
@@ -123,60 +139,103 @@ void service_note_post(void)
 	service.posted = true;
 }
 
+/* How long the service thread goes on looking for work after the last that it found. */
+struct vigil {
+	uint64_t start;
+	uint64_t last_work; /* 0 if there was none */
+	bool passive;	    /* the application has not posted since the last vigil */
+	bool lingering;
+};
+
 /*
- * Serves until there is no more work, and says whether it cut that short. A spin keeps an active
- * application off this core, so then it lasts no longer than the work that came before it.
+ * An application that waits for events is asleep between them. If they come in quick succession,
+ * staying on its core saves one of the two wake-ups that each would take.
  */
-static bool serve(bool *spun)
+static bool should_linger(void)
 {
-	uint64_t start = monotonic_ns();
-	uint64_t last_work = start;
-	bool passive = !service.posted;
-	bool worked = false;
-
-	service.posted = false;
-	while (!is_polled() && !service.stopping) {
-		bool found = peers_serve();
-		uint64_t now = monotonic_ns();
-		uint64_t spin = passive || *spun ? SPIN_NS : MIN(last_work - start, SPIN_NS);
-
-		if (found) {
-			worked = true;
-			last_work = now;
-		} else if (!(worked || *spun) || now - last_work >= spin) {
-			break;
-		}
-		if (now - start > SERVE_NS)
-			return true;
-		if (worked && (passive || last_work - start > 2 * NS_PER_US))
-			peers_set_attention(ATTENTION_SPINNING);
-		device_unlock();
-		device_lock();
-	}
+	if (!service.armed)
+		return false;
+	if (!service.linger_pause)
+		return true;
+	service.linger_pause--;
 	return false;
 }
 
-/* Does the work of a process that does not poll. Returns how long to sleep, as epoll_wait() wants.
- */
-static int attend(bool *busy, bool was_polled)
+/* Gives the core to the application whenever that wants it. False once lingering does not pay. */
+static bool linger(struct vigil *vigil, bool found, uint64_t now)
 {
-	bool unfenced;
+	bool pays = now - vigil->last_work < LINGER_NS;
 
-	*busy = serve(busy);
+	if (found && now - vigil->start > LINGER_NS)
+		service.linger_penalty = 0;
+	if (pays) {
+		device_unlock();
+		sched_yield();
+		device_lock();
+		pays = monotonic_ns() - now < TURN_MAX_NS;
+	}
+	if (!pays) {
+		service.linger_pause = service.linger_penalty;
+		service.linger_penalty = MIN(2 * service.linger_penalty + 1, LINGER_PENALTY_MAX);
+	}
+	return pays;
+}
+
+/* A spin keeps an active application off this core, so then it is no longer than the work was. */
+static bool spin(const struct vigil *vigil, uint64_t now)
+{
+	uint64_t busy = vigil->last_work - vigil->start;
+
+	if (now - vigil->last_work > (vigil->passive ? SPIN_NS : MIN(busy, SPIN_NS)))
+		return false;
+	device_unlock();
+	device_lock();
+	return true;
+}
+
+/* Serves until there is no more work. True if it broke off to look at the loop. */
+static bool serve(struct vigil *vigil)
+{
+	uint64_t start = monotonic_ns();
+
+	if (!vigil->last_work) {
+		*vigil = (struct vigil){ start, 0, !service.posted, should_linger() };
+		service.posted = service.armed = false;
+	}
+	while (!is_polled() && !service.stopping) {
+		bool found = peers_serve();
+		uint64_t now = monotonic_ns();
+
+		if (found)
+			vigil->last_work = now;
+		if (!vigil->last_work)
+			break;
+		if (now - start > SERVE_NS)
+			return true;
+		if (vigil->passive || vigil->lingering ||
+		    vigil->last_work - vigil->start > STREAM_NS)
+			set_attention(ATTENTION_SPINNING);
+		if (!(vigil->lingering ? linger(vigil, found, now) : spin(vigil, now)))
+			break;
+	}
+	vigil->last_work = 0;
+	return false;
+}
+
+/* Does the work of a process that does not poll. Returns how long to sleep, in ms or -1. */
+static int attend(struct vigil *vigil)
+{
+	uint64_t now;
+
+	if (serve(vigil))
+		return 0;
 	if (is_polled())
 		return TICK_MIN_MS;
-	if (*busy)
-		return 0;
-
-	unfenced = was_polled || peers_attention() == ATTENTION_SPINNING;
 	set_attention(ATTENTION_ASLEEP);
+	now = monotonic_ns();
 	if (peers_serve())
 		return 0;
-	/*
-	 * A peer that saw us polling or spinning used no fence, so its packet may have been unseen
-	 * just now although it did not see us asleep. Look once more, long after its store landed.
-	 */
-	return unfenced ? TICK_MIN_MS : -1;
+	return now < service.unfenced_until ? TICK_MIN_MS : -1;
 }
 
 /* A short slice lets this thread preempt an application that spins on memory (Linux 6.12). */
@@ -202,7 +261,7 @@ static void *service_main(void *unused)
 	unsigned int last_polls = 0;
 	int timeout = TICK_MIN_MS;
 	bool stopping = false;
-	bool busy = false;
+	struct vigil vigil = { 0 };
 
 	prctl(PR_SET_NAME, "uhca");
 	ask_for_short_slice();
@@ -227,12 +286,11 @@ static void *service_main(void *unused)
 		loop_dispatch(events, ready);
 		if (polling && is_polled()) {
 			peers_serve();
+			vigil.last_work = 0;
 			timeout = TICK_MIN_MS;
 		} else {
-			bool was_polled = is_polled();
-
 			atomic_store_explicit(&service.polled, false, memory_order_relaxed);
-			timeout = attend(&busy, was_polled || (ready && timeout > 0));
+			timeout = attend(&vigil);
 		}
 		stopping = service.stopping;
 		device_unlock();

@@ -50,16 +50,6 @@ static inline void *u64_to_ptr(uint64_t address)
 	return (void *)(uintptr_t)address;
 }
 
-static inline void prefetch_for_write(const void *address)
-{
-#ifdef __x86_64__
-	/* The builtin gives a prefetch for reading, unless the whole build assumes a recent CPU. */
-	__asm__("prefetchw %0" : : "m"(*(const char *)address));
-#else
-	__builtin_prefetch(address, 1);
-#endif
-}
-
 static inline uint64_t monotonic_ns(void)
 {
 	struct timespec now;

@@ -16,41 +16,56 @@ struct lines {
 	size_t length;
 };
 
-static VECTOR_COPY void copy_through_cache(void *argument)
-{
-	const struct lines lines = *(struct lines *)argument;
+/* What a copy does about the ring's lines. The other buffer is left to the hardware. */
+enum ring_access {
+	FETCH_SOURCE,
+	FETCH_DESTINATION,
+	BYPASS_CACHE,
+};
 
-	for (size_t i = 0; i < MIN(AHEAD, lines.length); i += UHCA_CACHE_LINE)
-		__builtin_prefetch(lines.from + i);
+static ALWAYS_INLINE VECTOR_COPY void copy_lines(const struct lines *argument,
+						 enum ring_access access)
+{
+	const struct lines lines = *argument;
+
+	if (access == FETCH_SOURCE)
+		for (size_t i = 0; i < MIN(AHEAD, lines.length); i += UHCA_CACHE_LINE)
+			__builtin_prefetch(lines.from + i);
 	for (size_t i = 0; i < lines.length; i += UHCA_CACHE_LINE) {
 		const __m256i *from = (const void *)(lines.from + i);
 		__m256i low = _mm256_loadu_si256(from), high = _mm256_loadu_si256(from + 1);
 		__m256i *to = (void *)(lines.to + i);
 
-		if (i + AHEAD < lines.length) {
-			__builtin_prefetch(lines.from + i + AHEAD);
-			__builtin_prefetch(lines.to + i + AHEAD, 1);
+		if (access == BYPASS_CACHE) {
+			_mm256_stream_si256(to, low);
+			_mm256_stream_si256(to + 1, high);
+			continue;
 		}
+		if (i + AHEAD < lines.length && access == FETCH_SOURCE)
+			__builtin_prefetch(lines.from + i + AHEAD);
+		else if (i + AHEAD < lines.length)
+			__builtin_prefetch(lines.to + i + AHEAD, 1);
 		_mm256_store_si256(to, low);
 		_mm256_store_si256(to + 1, high);
 	}
 }
 
-static VECTOR_COPY void copy_to_memory(void *argument)
+static VECTOR_COPY void copy_out_of_ring(void *lines)
 {
-	const struct lines lines = *(struct lines *)argument;
-
-	for (size_t i = 0; i < lines.length; i += UHCA_CACHE_LINE) {
-		const __m256i *from = (const void *)(lines.from + i);
-		__m256i low = _mm256_loadu_si256(from), high = _mm256_loadu_si256(from + 1);
-		__m256i *to = (void *)(lines.to + i);
-
-		_mm256_stream_si256(to, low);
-		_mm256_stream_si256(to + 1, high);
-	}
+	copy_lines(lines, FETCH_SOURCE);
 }
 
-static bool copy_with(void (*copy_lines)(void *), char *to, const char *from, size_t length)
+static VECTOR_COPY void copy_to_cache(void *lines)
+{
+	copy_lines(lines, FETCH_DESTINATION);
+}
+
+static VECTOR_COPY void copy_to_memory(void *lines)
+{
+	copy_lines(lines, BYPASS_CACHE);
+}
+
+static bool copy_with(void (*copy)(void *), char *to, const char *from, size_t length)
 {
 	size_t head = -(uintptr_t)to % UHCA_CACHE_LINE;
 	size_t body, tail;
@@ -60,14 +75,14 @@ static bool copy_with(void (*copy_lines)(void *), char *to, const char *from, si
 	tail = (length - head) % UHCA_CACHE_LINE;
 	body = length - head - tail;
 	return guarded_copy(to, from, head) &&
-	       guard_call(copy_lines, &(struct lines){ to + head, from + head, body }) &&
+	       guard_call(copy, &(struct lines){ to + head, from + head, body }) &&
 	       guarded_copy(to + head + body, from + head + body, tail);
 }
 
 NOINLINE bool bulk_write(enum bulk_way way, void *to, const void *from, size_t length)
 {
-	bool copied = copy_with(way == BULK_MEMORY ? copy_to_memory : copy_through_cache, to, from,
-				length);
+	bool copied =
+		copy_with(way == BULK_MEMORY ? copy_to_memory : copy_to_cache, to, from, length);
 
 	/* A release store does not order streaming stores. */
 	_mm_sfence();
@@ -80,7 +95,7 @@ NOINLINE bool bulk_read(void *to, const void *from, size_t length)
 	 */
 	size_t body = length - MIN(length, sizeof(uint64_t));
 
-	return copy_with(copy_through_cache, to, from, body) &&
+	return copy_with(copy_out_of_ring, to, from, body) &&
 	       guarded_copy((char *)to + body, (const char *)from + body, length - body);
 }
 

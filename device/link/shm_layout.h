@@ -17,11 +17,12 @@
 /* Covers this file, packet.h and grant.h. */
 #define SHM_VERSION 1
 
+#define SHM_PAGE 4096
 #define SHM_SLOTS 512
 #define SHM_DATA_BYTES (2 * 1024 * 1024L)
 /* A sender touches only so much of the data ring, unless more proves quicker. */
 #define SHM_NARROW_BYTES (256 * 1024L)
-#define SHM_MAX_PAYLOAD (32 * 1024)
+#define SHM_MAX_PAYLOAD (64 * 1024L)
 /* Adjacent lines are fetched in pairs. */
 #define SHM_APART (2 * UHCA_CACHE_LINE)
 
@@ -39,7 +40,7 @@ union shm_slot {
 		uint8_t placement;
 	};
 	struct packet packet;
-	unsigned char bytes[UHCA_CACHE_LINE];
+	unsigned char bytes[2 * UHCA_CACHE_LINE];
 };
 
 struct shm_side {
@@ -51,13 +52,16 @@ struct shm_side {
 	_Atomic uint32_t data_consumed;
 	_Atomic uint16_t announced_ack;
 
+	/* A hint, now and then during a stream: the slots before this one can be fetched. */
+	alignas(SHM_APART) _Atomic uint32_t slots_sent;
+
 	/* Written for every request, and so read seldom. */
 	alignas(SHM_APART) _Atomic uint16_t recorded_ack;
 
 	alignas(SHM_APART) struct direct_side direct;
 	alignas(SHM_APART) union shm_slot slots[SHM_SLOTS];
 	/* A payload never wraps: one that starts near the end runs on into the spare part. */
-	alignas(4096) unsigned char data[SHM_DATA_BYTES + SHM_MAX_PAYLOAD + UHCA_CACHE_LINE];
+	alignas(SHM_PAGE) unsigned char data[SHM_DATA_BYTES + SHM_MAX_PAYLOAD + UHCA_CACHE_LINE];
 };
 
 /*
@@ -69,6 +73,26 @@ struct shm_side {
 static inline union shm_slot *shm_slot_at(struct shm_side *side, uint32_t position)
 {
 	return &side->slots[position * SHM_SLOT_STEP % SHM_SLOTS];
+}
+
+static inline uint8_t shm_lap_of(uint32_t position)
+{
+	return position / SHM_SLOTS + 1;
+}
+
+static inline bool shm_fits_in_slot(uint8_t flags, uint32_t length)
+{
+	return length <= sizeof(union shm_slot) - packet_header_size(flags);
+}
+
+/*
+ * Where the payload after this one starts. Outside a stream that is on a page of its own, where the
+ * writer can claim lines that the reader's prefetcher will not take back.
+ */
+static inline uint32_t shm_data_end(uint32_t start, uint8_t skew, uint32_t length, uint8_t flags)
+{
+	return align_up(start + skew + length,
+			flags & PACKET_STREAMING ? UHCA_CACHE_LINE : SHM_PAGE);
 }
 
 struct shm_segment {

@@ -14,7 +14,7 @@
 #include "util/log.h"
 
 /* Packets of reads that may await their response. They take none of the responder's resources. */
-#define READ_PIPELINE 96
+#define READ_PIPELINE 64
 
 /* So many unanswered requests make a stream. */
 #define STREAM_DEPTH 8
@@ -425,7 +425,7 @@ static ALWAYS_INLINE bool send_short(struct qp *qp, const struct uhca_send_wqe *
 	uint32_t length = wqe->length;
 
 	if (unlikely(qp->type != IBV_QPT_RC || !peer || peer->link->ops != &shm_link_ops ||
-		     length > UHCA_CACHE_LINE || requester->awaited ||
+		     length > 2 * UHCA_CACHE_LINE || requester->awaited ||
 		     peer_unanswered(peer) == PACKET_WINDOW ||
 		     (traits & OP_WRITE && !requester->unanswered)))
 		return false;

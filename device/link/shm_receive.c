@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* Reads the other side's rings of a shared-memory link, and reports how far it has got. */
+#include "device/guard/guard.h"
+#include "device/link/shm_link.h"
+
+/* The peer hears of free room at least this often. */
+#define ANNOUNCE_SLOTS 32
+#define ANNOUNCE_BYTES (64 * 1024)
+/* How often, and how far ahead, the slots of a stream are fetched. */
+#define FETCH_INTERVAL 8
+#define SLOTS_FETCHED 32
+#define PREFETCHED_BYTES 512
+
+static_assert(ANNOUNCE_BYTES + 2 * SHM_MAX_PAYLOAD <= SHM_NARROW_BYTES,
+	      "the room that a reader keeps back must not block the writer");
+
+static NOINLINE bool find_data(struct shm_link *shm, const struct packet *packet)
+{
+	uint8_t placement = packet->link_private[offsetof(union shm_slot, placement)];
+	uint8_t skew = placement & SHM_SKEW_MASK;
+	uint32_t start = shm->received.data;
+
+	if (unlikely(packet->length > SHM_MAX_PAYLOAD)) {
+		shm_abort(&shm->link);
+		return false;
+	}
+	if (placement & SHM_RESTART)
+		start = align_up(start, SHM_DATA_BYTES);
+	shm->payload = shm->theirs->data + start % SHM_DATA_BYTES + skew;
+	shm->payload_span =
+		shm_data_end(start, skew, packet->length, packet->flags) - shm->received.data;
+	shm->payload_uncached = placement & SHM_UNCACHED;
+	/* These arrive while the request is being checked. */
+	for (uint32_t at = 0; at < MIN(packet->length, PREFETCHED_BYTES); at += UHCA_CACHE_LINE)
+		__builtin_prefetch(shm->payload + at);
+	return true;
+}
+
+ALWAYS_INLINE bool shm_peek(struct link *link, struct packet *packet)
+{
+	struct shm_link *shm = to_shm(link);
+	union shm_slot *slot = shm_slot_at(shm->theirs, shm->received.slot);
+
+	/* Acquire: pairs with send_slot(). */
+	if (atomic_load_explicit(&slot->lap, memory_order_acquire) !=
+		    shm_lap_of(shm->received.slot) ||
+	    unlikely(shm->aborted))
+		return false;
+	*packet = slot->packet;
+	/* The compiler must use the copy from here on, and not go back to the slot. */
+	atomic_signal_fence(memory_order_seq_cst);
+
+	shm->run = 0;
+	shm->reply_likely = !(packet->flags & PACKET_STREAMING);
+	if (!shm_fits_in_slot(packet->flags, packet->length))
+		return find_data(shm, packet);
+	shm->payload = slot->bytes + packet_header_size(packet->flags);
+	if (shm->payload + packet->length > slot->bytes + UHCA_CACHE_LINE)
+		__builtin_prefetch(slot->bytes + UHCA_CACHE_LINE);
+	shm->payload_span = 0;
+	shm->payload_uncached = false;
+	return true;
+}
+
+ALWAYS_INLINE bool shm_read(struct link *link, const struct iovec *to, int count)
+{
+	struct shm_link *shm = to_shm(link);
+	const unsigned char *from = shm->payload;
+
+	for (int i = 0; i < count; from += to[i++].iov_len)
+		if (unlikely(!(shm->payload_uncached
+				       ? bulk_read(to[i].iov_base, from, to[i].iov_len)
+				       : guarded_copy(to[i].iov_base, from, to[i].iov_len))))
+			return false;
+	return true;
+}
+
+static NOINLINE void publish(struct shm_link *shm)
+{
+	/* Release: pairs with find_room() and shm_peer_ack(). */
+	atomic_store_explicit(&shm->mine->slots_consumed, shm->received.slot, memory_order_release);
+	atomic_store_explicit(&shm->mine->data_consumed, shm->received.data, memory_order_release);
+	atomic_store_explicit(&shm->mine->announced_ack, shm->recorded_ack, memory_order_release);
+	shm->announced = shm->received;
+	shm->told_ack = shm->recorded_ack;
+	shm_flush(&shm->link);
+}
+
+/* Only slots that are written: to fetch a later one would take it from the writer. */
+static NOINLINE void fetch_slots_ahead(struct shm_link *shm)
+{
+	uint32_t next = shm->received.slot;
+	uint32_t written =
+		atomic_load_explicit(&shm->theirs->slots_sent, memory_order_relaxed) - next;
+	uint32_t ahead = shm->fetched_slots - next;
+
+	if (written > SHM_SLOTS)
+		return;
+	for (ahead = ahead > SHM_SLOTS ? 0 : ahead; ahead < MIN(written, SLOTS_FETCHED); ahead++)
+		__builtin_prefetch(shm_slot_at(shm->theirs, next + ahead));
+	shm->fetched_slots = next + ahead;
+}
+
+ALWAYS_INLINE void shm_consume(struct link *link)
+{
+	struct shm_link *shm = to_shm(link);
+
+	shm->received.slot++;
+	shm->received.data += shm->payload_span;
+	if (!shm->reply_likely && shm->received.slot % FETCH_INTERVAL == 0)
+		fetch_slots_ahead(shm);
+	if (shm->received.slot - shm->announced.slot >= ANNOUNCE_SLOTS ||
+	    shm->received.data - shm->announced.data >= ANNOUNCE_BYTES)
+		publish(shm);
+}
+
+ALWAYS_INLINE void shm_record_ack(struct link *link, uint16_t ack)
+{
+	struct shm_link *shm = to_shm(link);
+
+	shm->recorded_ack = ack;
+	/* Release: pairs with shm_peer_ack(). */
+	atomic_store_explicit(&shm->mine->recorded_ack, ack, memory_order_release);
+}
+
+ALWAYS_INLINE void shm_announce(struct link *link, bool now)
+{
+	struct shm_link *shm = to_shm(link);
+
+	/* The wait for the reply's slot hides behind the application's turn. */
+	if (shm->reply_likely)
+		shm_claim_next_slot(shm);
+	shm->reply_likely = false;
+	if (shm->told_ack != shm->recorded_ack && (now || unlikely(!peer_is_looking(link))))
+		publish(shm);
+	/* And that for the next payload's lines, behind the peer's. */
+	if (now && shm->data_to_claim)
+		shm_claim_next_data(shm);
+}
+
+ALWAYS_INLINE uint16_t shm_peer_ack(struct link *link, bool recorded)
+{
+	struct shm_side *theirs = to_shm(link)->theirs;
+
+	return atomic_load_explicit(recorded ? &theirs->recorded_ack : &theirs->announced_ack,
+				    memory_order_acquire);
+}
