@@ -325,7 +325,8 @@ struct atomic_job {
 	bool add;
 };
 
-static void execute_atomic(void *argument)
+/* This stands for DMA. The program orders it by way of its peer, which no race detector sees. */
+__attribute__((no_sanitize("thread"))) static void execute_atomic(void *argument)
 {
 	struct atomic_job *job = argument;
 

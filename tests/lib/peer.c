@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -9,6 +10,26 @@
 
 /* The children, newest first. In a child, the list ends with its parent. */
 static struct peer *peers;
+
+/* A child forked beside the device's thread starts one of its own. */
+__attribute__((visibility("default"))) const char *__tsan_default_options(void);
+const char *__tsan_default_options(void)
+{
+	return "die_after_fork=0";
+}
+
+/* ThreadSanitizer dies when a new thread gets the stack, and so the id, of one lost in the fork. */
+static void outgrow_inherited_stacks(void)
+{
+	pthread_attr_t attr;
+	size_t size;
+
+	assert_ok(pthread_getattr_default_np(&attr));
+	assert_ok(pthread_attr_getstacksize(&attr, &size));
+	assert_ok(pthread_attr_setstacksize(&attr, size + MIB));
+	assert_ok(pthread_setattr_default_np(&attr));
+	pthread_attr_destroy(&attr);
+}
 
 /* Runs in each child before it opens the device: the place to move it to another host. */
 static void place_peer(void)
@@ -40,6 +61,7 @@ struct peer *peer_fork(void)
 		while (peers)
 			free(pop_peer());
 		disown_all();
+		outgrow_inherited_stacks();
 		place_peer();
 	}
 	close(sockets[!!pid]);

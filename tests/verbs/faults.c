@@ -175,7 +175,7 @@ TEST(memory_lost_while_its_send_is_under_way_fails_it)
 
 static void assert_own_faults_are_handled(void)
 {
-	for (enum damage kind = PROTECT; kind < DAMAGES; kind++) {
+	for (volatile enum damage kind = PROTECT; kind < DAMAGES; kind++) {
 		PAIR(a, b, .size = SIZE);
 
 		damage(a, kind);

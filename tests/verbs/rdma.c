@@ -205,9 +205,8 @@ TEST(last_byte_of_a_write_lands_last, plain)
 		if (!peer->in_child) {
 			perform(ep, WRITE, .remote_offset = round % 61, .length = length);
 		} else {
-			while (!data[length - 1])
+			while (!__atomic_load_n(&data[length - 1], __ATOMIC_ACQUIRE))
 				;
-			__atomic_thread_fence(__ATOMIC_ACQUIRE);
 			for (uint32_t at = length; at--;)
 				require(data[at], "byte %u of %u came after the last", at, length);
 		}

@@ -315,7 +315,7 @@ TEST(device_memory_can_be_registered_and_is_then_busy)
 	assert_refused(ibv_reg_dm_mr(domain(), dm, 0, 128, ACCESS_ALL), EINVAL);
 }
 
-TEST(device_memory_runs_out_and_comes_back)
+TEST(device_memory_runs_out_and_comes_back, plain)
 {
 	size_t all = device_attr().max_dm_size;
 	struct ibv_dm *dm = OWN(try_device_memory(all));
