@@ -111,6 +111,13 @@ def listening(port: int) -> Ready:
         entry.search(table.read_text()) for table in Path("/proc/net").glob("tcp*"))
 
 
+def cm_listening(port: int) -> Ready:
+    """For a server that listens by rdma_cm, on the caller's fabric."""
+    fabric = re.escape(os.environ.get("UHCA_FABRIC", "default"))
+    entry = re.compile(rf"@uhca/\d+/{fabric}/L\d{port:04x}")
+    return lambda server: bool(entry.search(Path("/proc/net/unix").read_text(errors="replace")))
+
+
 def printed(pattern: str) -> Ready:
     """For a server with no TCP port. Start it under `stdbuf -oL` if it buffers its output."""
     return lambda server: bool(re.search(pattern, server.output(), re.MULTILINE))

@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* Addresses, routes and ports. Addresses beyond loopback exist in a network of the test's own. */
+#include <sched.h>
+#include <stdio.h>
+
+#include "tests/cm/rig.h"
+
+static int try_bind(enum rdma_port_space space, const char *host)
+{
+	return rdma_bind_addr(make_id(space), ip(host, SERVICE));
+}
+
+static void assert_nobody_listens(const char *host)
+{
+	struct rdma_cm_id *client = aim_at(RDMA_PS_TCP, host);
+
+	assert_ok(rdma_connect(client, PARAM()));
+	expect_cm(client, REJECTED, REJECTED_NO_LISTENER);
+}
+
+TEST(a_port_in_use_is_refused_as_by_the_kernel)
+{
+	static const struct {
+		const char *first, *second;
+		int error;
+	} cases[] = {
+		{ HOST, HOST, EADDRINUSE },	    { "::1", "::1", EADDRINUSE },
+		{ HOST, "127.0.0.2", 0 },	    { HOST, "0.0.0.0", EADDRNOTAVAIL },
+		{ "0.0.0.0", HOST, EADDRNOTAVAIL }, { "0.0.0.0", "0.0.0.0", EADDRNOTAVAIL },
+		{ "::", HOST, EADDRNOTAVAIL },	    { HOST, "::", EADDRNOTAVAIL },
+		{ "0.0.0.0", "::", EADDRNOTAVAIL },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct rdma_cm_id *first = make_id(RDMA_PS_TCP), *second = make_id(RDMA_PS_TCP);
+		struct rdma_cm_id *sharer = make_id(RDMA_PS_TCP);
+
+		set_flag(sharer, RDMA_OPTION_ID_REUSEADDR, 1);
+		assert_ok(rdma_bind_addr(first, ip(cases[i].first, SERVICE + i)));
+		assert_int_equal(rdma_bind_addr(sharer, ip(cases[i].second, SERVICE + i)) ? errno
+											  : 0,
+				 cases[i].error);
+		assert_int_equal(rdma_bind_addr(second, ip(cases[i].second, SERVICE + i)) ? errno
+											  : 0,
+				 cases[i].error);
+		assert_ok(rdma_destroy_id(first));
+		if (cases[i].error)
+			assert_ok(rdma_bind_addr(second, ip(cases[i].second, SERVICE + i)));
+	}
+}
+
+TEST(port_spaces_are_apart)
+{
+	assert_ok(try_bind(RDMA_PS_UDP, HOST));
+	assert_ok(try_bind(RDMA_PS_IPOIB, HOST));
+	listen_at(RDMA_PS_IB, HOST, 0);
+	assert_nobody_listens(HOST);
+	assert_ok(try_bind(RDMA_PS_TCP, HOST));
+	/* Binding is not listening. */
+	assert_nobody_listens(HOST);
+}
+
+TEST(fabrics_are_apart)
+{
+	struct peer *peer = peer_fork();
+	char fabric[32];
+
+	snprintf(fabric, sizeof(fabric), "other-%d", getpid());
+	if (peer->in_child)
+		setenv("UHCA_FABRIC", fabric, 1);
+	listen_at(RDMA_PS_TCP, HOST, 0);
+	peer_sync(peer);
+}
+
+TEST(a_port_has_room_for_sixteen_addresses)
+{
+	char host[16];
+
+	for (int i = 1; i <= 16; i++) {
+		snprintf(host, sizeof(host), "127.0.1.%d", i);
+		assert_ok(try_bind(RDMA_PS_TCP, host));
+	}
+	assert_fails(try_bind(RDMA_PS_TCP, HOST), EADDRINUSE);
+}
+
+TEST(a_listener_gets_only_what_is_for_its_address)
+{
+	struct rdma_cm_id *first = listen_at(RDMA_PS_TCP, HOST, 0);
+
+	establish(listen_at(RDMA_PS_TCP, "127.0.0.2", 0), "127.0.0.2", PARAM(), PARAM());
+	assert_nobody_listens("127.0.0.3");
+	assert_nobody_listens("::1");
+	expect_no_cm(first);
+}
+
+TEST(afonly_decides_whether_an_ipv6_wildcard_takes_ipv4)
+{
+	for (int only = 0; only <= 1; only++) {
+		struct rdma_cm_id *listener = make_id(RDMA_PS_TCP);
+
+		set_flag(listener, RDMA_OPTION_ID_AFONLY, only);
+		assert_ok(rdma_bind_addr(listener, ip("::", SERVICE)));
+		assert_null(listener->verbs);
+		assert_ok(rdma_listen(listener, 0));
+		establish(listener, "::1", PARAM(), PARAM());
+		if (only) {
+			assert_nobody_listens(HOST);
+			assert_ok(try_bind(RDMA_PS_TCP, "0.0.0.0"));
+		} else {
+			establish(listener, HOST, PARAM(), PARAM());
+		}
+		assert_ok(rdma_destroy_id(listener));
+	}
+}
+
+TEST(reuseaddr_shares_a_port_but_not_a_listener)
+{
+	struct rdma_cm_id *ids[] = { make_id(RDMA_PS_TCP), make_id(RDMA_PS_TCP) };
+
+	for (size_t i = 0; i < ARRAY_SIZE(ids); i++) {
+		set_flag(ids[i], RDMA_OPTION_ID_REUSEADDR, 1);
+		assert_ok(rdma_bind_addr(ids[i], ip(HOST, SERVICE)));
+	}
+	assert_ok(rdma_listen(ids[0], 0));
+	assert_fails(rdma_listen(ids[1], 0), EADDRINUSE);
+	establish(ids[0], HOST, PARAM(), PARAM());
+}
+
+TEST(listening_unbound_takes_a_free_port)
+{
+	struct rdma_cm_id *listener = make_id(RDMA_PS_TCP);
+	uint16_t port;
+
+	assert_ok(rdma_listen(listener, 0));
+	port = be16toh(rdma_get_src_port(listener));
+	assert_address(rdma_get_local_addr(listener), "0.0.0.0", port);
+	assert_fails(rdma_bind_addr(make_id(RDMA_PS_TCP), ip(HOST, port)), EADDRNOTAVAIL);
+}
+
+TEST(bad_options_are_refused)
+{
+	struct rdma_cm_id *id = make_id(RDMA_PS_UDP);
+	int value = 1;
+
+	assert_ok(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &value, 1));
+	assert_fails(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &value, 4), EINVAL);
+	assert_fails(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, NULL, 1), EFAULT);
+	assert_fails(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &value, 1),
+		     EINVAL);
+	assert_fails(rdma_set_option(id, RDMA_OPTION_ID, 99, &value, 4), ENOSYS);
+	assert_fails(rdma_set_option(id, 99, 0, &value, 4), ENOSYS);
+	assert_ok(rdma_listen(id, 0));
+	assert_fails(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &value, 4), EINVAL);
+}
+
+/* The "network" is a route out of lo, so that no kind of link is needed. */
+static void enter_own_network(void)
+{
+	skip_unless(!unshare(CLONE_NEWNET), "making a network namespace takes privilege");
+	assert_ok(system("export PATH=$PATH:/usr/sbin; ip link set lo up &&"
+			 "ip address add 192.0.2.1/32 dev lo &&"
+			 "ip address add 2001:db8::1/128 dev lo nodad &&"
+			 "ip route add 198.51.100.0/24 dev lo"));
+}
+
+TEST(any_address_of_the_host_is_the_devices, plain)
+{
+	static const char *const hosts[] = { "192.0.2.1", "2001:db8::1" };
+
+	enter_own_network();
+	for (size_t i = 0; i < ARRAY_SIZE(hosts); i++) {
+		struct connection c =
+			establish(listen_at(RDMA_PS_TCP, hosts[i], 0), hosts[i], PARAM(), PARAM());
+
+		assert_non_null(c.listener->verbs);
+		assert_address(rdma_get_peer_addr(c.server), hosts[i],
+			       be16toh(rdma_get_src_port(c.client)));
+		assert_delivers(c.client_ep, c.server_ep);
+	}
+}
+
+TEST(an_unreachable_address_is_an_error_and_the_id_can_try_again, plain)
+{
+	struct rdma_cm_id *id;
+
+	enter_own_network();
+	assert_fails(try_bind(RDMA_PS_TCP, "198.51.100.7"), EADDRNOTAVAIL);
+	assert_fails(try_bind(RDMA_PS_TCP, "2001:db8::2"), EADDRNOTAVAIL);
+	assert_fails(try_bind(RDMA_PS_TCP, "fe80::1"), EINVAL);
+	id = make_id(RDMA_PS_TCP);
+	assert_ok(rdma_resolve_addr(id, NULL, ip("203.0.113.1", SERVICE), 1));
+	expect_cm(id, ADDR_ERROR, -ENETUNREACH);
+	assert_ok(rdma_resolve_addr(id, NULL, ip("198.51.100.7", SERVICE), 1));
+	expect_cm(id, ADDR_ERROR, -ENODEV);
+	assert_fails(rdma_resolve_addr(id, NULL, ip("::1", SERVICE), 1), EINVAL);
+	assert_ok(rdma_resolve_addr(id, NULL, ip("0.0.0.0", SERVICE), 1));
+	expect_cm(id, ADDR_RESOLVED, 0);
+	assert_address(rdma_get_peer_addr(id), HOST, SERVICE);
+}
