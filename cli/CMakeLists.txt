@@ -3,6 +3,7 @@ add_executable(uhca
   doctor.c
   env.c
   finding.c
+  keygen.c
   launch.c
   layout.c
   main.c
@@ -14,7 +15,7 @@ add_executable(uhca
   text.c
   variables.c
 )
-target_link_libraries(uhca PRIVATE uhca-util)
+target_link_libraries(uhca PRIVATE uhca-util PkgConfig::SODIUM)
 install(TARGETS uhca)
 install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
         RENAME uhca)

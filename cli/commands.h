@@ -12,6 +12,7 @@
 /* argv[0] is the sub-command's name. Each returns the exit status. */
 int command_doctor(int argc, char **argv);
 int command_env(int argc, char **argv);
+int command_keygen(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_rxe(int argc, char **argv);
 

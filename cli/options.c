@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/variables.h"
 #include "util/fabric.h"
+#include "util/network.h"
 #include "util/util.h"
 
 static int validate_fabric(void)
@@ -16,6 +17,13 @@ static int validate_fabric(void)
 	char name[UHCA_FABRIC_MAX + 1];
 
 	return uhca_fabric_name(name);
+}
+
+static int validate_network(void)
+{
+	struct uhca_network network;
+
+	return uhca_network_read(&network);
 }
 
 static const struct run_option {
@@ -28,6 +36,10 @@ static const struct run_option {
 } run_options[] = {
 	{ "check", NULL, "UHCA_CHECK", NULL, "report stale registrations and other misuse" },
 	{ "fabric", "NAME", "UHCA_FABRIC", validate_fabric, "meet only processes on this fabric" },
+	{ "network", "CIDR", "UHCA_NETWORK", validate_network,
+	  "reach the hosts of this IPv4 network" },
+	{ "key", "FILE", "UHCA_KEY", NULL, "admit only hosts that have this key" },
+	{ "ports", "RANGE", "UHCA_PORTS", NULL, "listen on these TCP ports (24001-28094)" },
 	{ "verbose", NULL, "UHCA_VERBOSE", NULL, "explain refused calls and error completions" },
 	{ "counters", "FILE", "UHCA_COUNTERS", NULL, "append each process's counters to FILE" },
 };

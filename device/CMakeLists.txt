@@ -4,6 +4,7 @@ add_library(uhca-device STATIC
   device.c
   embedded.c
   files.c
+  identity.c
   loop.c
   service.c
   uverbs-file.c
@@ -28,6 +29,15 @@ add_library(uhca-device STATIC
   link/shm.c
   link/shm_receive.c
   link/shm_send.c
+  tcp/call.c
+  tcp/door.c
+  tcp/handshake.c
+  tcp/inbox.c
+  tcp/interface.c
+  tcp/mesh.c
+  tcp/outbox.c
+  tcp/proof.c
+  tcp/stream.c
   transport/answers.c
   transport/complete.c
   transport/direct.c
@@ -67,3 +77,9 @@ target_compile_options(uhca-device PRIVATE -fno-tree-slp-vectorize)
 pkg_check_modules(LIBNL REQUIRED IMPORTED_TARGET libnl-3.0)
 target_link_libraries(uhca-device PRIVATE PkgConfig::LIBNL)
 target_link_libraries(uhca-device PUBLIC uhca-util PkgConfig::IBVERBS ${CMAKE_DL_LIBS})
+
+# libsodium is loaded on demand, by the name it has here.
+file(REAL_PATH ${SODIUM_LINK_LIBRARIES} sodium_file)
+string(REGEX MATCH "libsodium\\.so\\.[0-9]+" sodium_soname ${sodium_file})
+target_compile_definitions(uhca-device PRIVATE SODIUM_SONAME="${sodium_soname}")
+target_include_directories(uhca-device SYSTEM PRIVATE ${SODIUM_INCLUDE_DIRS})

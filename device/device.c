@@ -12,6 +12,9 @@
 #include "device/link/shm.h"
 #include "device/loop.h"
 #include "device/service.h"
+#include "device/tcp/handshake.h"
+#include "device/tcp/interface.h"
+#include "device/tcp/mesh.h"
 #include "device/transport/direct.h"
 #include "device/transport/keys.h"
 #include "device/transport/peer.h"
@@ -22,9 +25,10 @@
 
 /* In the order in which they start. */
 static const struct device_part *const parts[] = {
-	&loop_part,    &names_part,    &keys_part,	&direct_part,  &shm_part,      &local_part,
-	&peers_part,   &contexts_part, &numbers_part,	&dm_part,      &segments_part, &xrc_part,
-	&channel_part, &cm_ids_part,   &cm_groups_part, &service_part,
+	&loop_part,  &names_part,     &keys_part,    &direct_part,    &shm_part,
+	&local_part, &handshake_part, &doors_part,   &mesh_part,      &interface_part,
+	&peers_part, &contexts_part,  &numbers_part, &dm_part,	      &segments_part,
+	&xrc_part,   &channel_part,   &cm_ids_part,  &cm_groups_part, &service_part,
 };
 
 struct uhca_lock device_mutex;
@@ -148,7 +152,10 @@ void device_put(void)
 	int cancel_state;
 
 	pthread_mutex_lock(&users_mutex);
-	cancel_state = device_enter();
+	cancel_state = disable_cancellation();
+	if (users == 1)
+		mesh_linger();
+	device_lock();
 	if (!--users) {
 		stop_parts(ARRAY_SIZE(parts));
 		counters_write();
@@ -160,6 +167,8 @@ void device_put(void)
 /* Takes no lock: exit() may come from a signal handler that interrupted its holder. */
 __attribute__((destructor)) static void at_exit(void)
 {
-	if (users)
+	if (users) {
+		mesh_linger();
 		counters_write();
+	}
 }

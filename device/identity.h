@@ -6,6 +6,8 @@
 #include <endian.h>
 #include <infiniband/verbs.h>
 
+#include "util/network.h"
+
 #define UHCA_PORT 1
 #define UHCA_GIDS 1
 #define UHCA_PKEYS 1
@@ -16,10 +18,25 @@
 #define UHCA_GUID_BASE 0x0200756863610000ULL
 #define UHCA_SUBNET_PREFIX 0xfe80000000000000ULL
 
+/* 0, or errno if the network's settings are invalid. The first call of any here prints why. */
+int identity_check(void);
+/* NULL if the fabric is this host alone. */
+const struct uhca_network *identity_network(void);
+
 /* The LID names the host. */
 static inline uint16_t identity_lid(void)
 {
-	return 1;
+	const struct uhca_network *network = identity_network();
+
+	return network ? network->lid : 1;
+}
+
+/* Whether the LID names an address of our network. */
+static inline bool identity_reaches(uint16_t lid)
+{
+	const struct uhca_network *network = identity_network();
+
+	return network && lid && lid <= (~network->mask) && lid <= UHCA_LID_MAX;
 }
 
 static inline union ibv_gid gid_of_lid(uint16_t lid)

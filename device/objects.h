@@ -130,6 +130,7 @@ struct requester {
 	bool blocked;	  /* in its peer's queue, for want of room */
 	bool established; /* the responder has accepted a request, and so our addresses and PSN */
 	TAILQ_ENTRY(qp) blocked_entry;
+	uint64_t first_retry, last_retry; /* times, while `retries` is not 0 */
 	/* A multicast that ran out of room: its WQE, and the place in its group to go on from. */
 	struct send_position fanout;
 };

@@ -17,6 +17,7 @@ BuildRequires:  make
 BuildRequires:  pkgconfig(libdw)
 BuildRequires:  pkgconfig(libibverbs)
 BuildRequires:  pkgconfig(libnl-3.0)
+BuildRequires:  pkgconfig(libsodium)
 BuildRequires:  valgrind-devel
 Recommends:     elfutils-libs
 Recommends:     libibverbs-utils

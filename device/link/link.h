@@ -42,12 +42,20 @@ enum attention {
 	ATTENTION_POLLED,   /* the application, or within a tick the service thread */
 };
 
+/* How a link came to break. */
+enum loss {
+	LOSS_REFUSAL, /* nobody is there */
+	LOSS_RESET,   /* the connection ended, though the peer may live */
+	LOSS_SILENCE, /* the host has not answered for a while */
+};
+
 struct link {
 	const struct link_ops *ops;
 	struct peer *peer;
 	uint32_t route;
 	/* The same for all links of a route, so that a retry cuts a message at the same places. */
 	uint32_t max_payload;
+	enum loss loss;
 	struct direct_end *direct; /* NULL unless the peer is on this host */
 };
 
@@ -119,6 +127,8 @@ bool shm_send_short(struct link *link, const struct packet *header, const void *
 int link_established(struct link *link);
 /* Handles what is left in the link and destroys it. Only from a callback of the loop. */
 void link_broken(struct link *link);
+/* A packet or room may have come, which a poll should look for. */
+void link_stirred(struct link *link);
 bool link_exists(uint32_t route);
 
 #endif

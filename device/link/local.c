@@ -13,6 +13,7 @@
 #include "device/link/shm.h"
 #include "device/link/shm_layout.h"
 #include "device/loop.h"
+#include "device/tcp/mesh.h"
 #include "util/log.h"
 
 /* The first and last blocks hold reserved QP numbers. */
@@ -122,35 +123,46 @@ static void listener_ready(struct watch *watch, uint32_t events)
 	timer_start(&listener->backoff, ACCEPT_BACKOFF_NS, resume_accepting);
 }
 
-static int bind_free_block(int fd, uint32_t *block)
+/* Returns a socket that holds the block, or -1 with errno set. */
+static int hold_block(uint32_t block, bool with_port)
 {
-	/* Successive processes start far apart, so a dead one's numbers stay dead for long. */
-	uint32_t first = (uint32_t)getpid() * 61;
 	char name[NAME_LENGTH_MAX];
-
-	for (uint32_t i = 0; i < USABLE_BLOCKS; i++) {
-		int error;
-
-		*block = 1 + (first + i) % USABLE_BLOCKS;
-		name_block(name, *block);
-		error = name_bind(fd, name);
-		if (error != EADDRINUSE)
-			return error;
-	}
-	return uhca_refuse(ENOMEM, "all %u blocks of QP numbers on this host are held",
-			   USABLE_BLOCKS);
-}
-
-int local_reserve_block(uint32_t *block)
-{
 	int fd = name_socket();
-	int error = fd < 0 ? 0 : bind_free_block(fd, block);
+	int error;
 
+	if (fd < 0)
+		return -1;
+	name_block(name, block);
+	error = name_bind(fd, name) ?: with_port ? mesh_claim_block(block) : 0;
 	if (!error)
 		return fd;
 	close(fd);
 	errno = error;
 	return -1;
+}
+
+static int hold_free_block(uint32_t *block, bool with_port)
+{
+	uint32_t blocks = with_port ? identity_network()->ports : USABLE_BLOCKS;
+	/* Successive processes start far apart, so a dead one's numbers stay dead for long. */
+	uint32_t first = (uint32_t)getpid() * 61;
+
+	for (uint32_t i = 0; i < blocks; i++) {
+		int fd;
+
+		*block = 1 + (first + i) % blocks;
+		fd = hold_block(*block, with_port);
+		if (fd >= 0 || errno != EADDRINUSE)
+			return fd;
+	}
+	errno = uhca_refuse(ENOMEM, "all %u %s on this host are held", blocks,
+			    with_port ? "TCP ports of --ports" : "blocks of QP numbers");
+	return -1;
+}
+
+int local_reserve_block(uint32_t *block)
+{
+	return hold_free_block(block, false);
 }
 
 int local_claim_block(uint32_t *block)
@@ -160,7 +172,8 @@ int local_claim_block(uint32_t *block)
 
 	if (!listener)
 		return ENOMEM;
-	error = watch_open(&listener->watch, local_reserve_block(block), EPOLLIN, listener_ready);
+	error = watch_open(&listener->watch, hold_free_block(block, identity_network()), EPOLLIN,
+			   listener_ready);
 	if (!error && listen(listener->watch.fd, SOMAXCONN))
 		error = errno;
 	if (error) {

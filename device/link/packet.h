@@ -22,6 +22,7 @@
 enum packet_opcode {
 	PACKET_RESPONSE = 0x80, /* the data of a read, or what an atomic found */
 	PACKET_NAK, /* `imm` is an enum nak; `remaining` the responder's min_rnr_timer */
+	PACKET_ACK, /* only carries `ack`, on a link that has no other way to */
 };
 
 enum nak {

@@ -81,6 +81,8 @@ static void timed_out(struct timer *timer)
 
 void requester_time_out(struct qp *qp)
 {
+	if (!qp->requester.retries)
+		qp->requester.first_retry = monotonic_ns();
 	go_back_and_pause(qp);
 	/* A timeout of 0 is infinite. */
 	if (qp->attr.timeout)
@@ -145,6 +147,8 @@ void requester_answered(struct peer *peer, const struct packet *packet)
 {
 	const struct request *request = &peer->requests[peer->answered % PACKET_WINDOW];
 
+	if (packet->opcode == PACKET_ACK)
+		return;
 	if (unlikely(packet->ack != peer->answered || !peer_unanswered(peer) ||
 		     packet->opcode > PACKET_NAK)) {
 		peer->link->ops->abort(peer->link);
@@ -159,6 +163,59 @@ void requester_answered(struct peer *peer, const struct packet *packet)
 		take_response(peer->link, request, packet->length);
 }
 
+static void try_again_now(struct qp *qp)
+{
+	go_back_and_pause(qp);
+	timer_start(&qp->timer, 0, resume);
+}
+
+/*
+ * A link finds silence at its own pace, so the retry budget is spent by the clock. The QP fails
+ * only when a try that began after the budget's end has met silence too.
+ */
+static void endure_silence(struct qp *qp)
+{
+	struct requester *requester = &qp->requester;
+	uint64_t budget = (TIMEOUT_UNIT_NS << qp->attr.timeout) * (qp->attr.retry_cnt + 1);
+	uint64_t now = monotonic_ns();
+
+	if (!requester->retries) {
+		requester->retries = 1;
+		requester->first_retry = now;
+	} else if (qp->attr.timeout && requester->last_retry > requester->first_retry + budget) {
+		uhca_explain("QP 0x%x: the host at LID %u has been silent for all of its retries",
+			     qp->qpn, qp->attr.dest.dlid);
+		requester_fail(qp, IBV_WC_RETRY_EXC_ERR);
+		return;
+	}
+	requester->last_retry = now;
+	count(COUNT_RETRIES, 1);
+	try_again_now(qp);
+}
+
+static void recover(struct qp *qp, enum loss loss)
+{
+	struct requester *requester = &qp->requester;
+
+	if (!qp_type_is_reliable(qp->type)) {
+		/* A message that is half sent is lost. Sent again, it might never get further. */
+		if (requester->next.offset) {
+			count(COUNT_DROPPED_PACKETS, 1);
+			complete_send(qp, IBV_WC_SUCCESS);
+		}
+		try_again_now(qp);
+	} else if (loss == LOSS_SILENCE) {
+		endure_silence(qp);
+	} else if (!requester->unanswered) {
+		try_again_now(qp);
+	} else if (loss == LOSS_RESET && requester->established) {
+		count(COUNT_RETRIES, 1);
+		try_again_now(qp);
+	} else {
+		requester_time_out(qp);
+	}
+}
+
 void requester_peer_lost(struct peer *peer)
 {
 	struct qp *qp;
@@ -168,13 +225,8 @@ void requester_peer_lost(struct peer *peer)
 
 		if (requester->peer != peer)
 			continue;
-		if (requester->unanswered) {
-			requester_time_out(qp);
-		} else if (requester->blocked) {
-			/* An unreliable message that is half sent goes again from its start. */
-			go_back_and_pause(qp);
-			timer_start(&qp->timer, 0, resume);
-		}
+		if (requester->unanswered || requester->blocked)
+			recover(qp, peer->link->loss);
 		requester->peer = NULL;
 		requester->established = false;
 	}

@@ -8,6 +8,7 @@
 
 #include "device/identity.h"
 #include "device/link/local.h"
+#include "device/tcp/mesh.h"
 #include "device/transport/direct.h"
 #include "device/transport/grant.h"
 #include "device/transport/opcodes.h"
@@ -66,7 +67,7 @@ static COLD struct peer *connect_peer(uint32_t route)
 	int error;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	error = route_lid(route) == identity_lid() ? local_connect(route) : EHOSTUNREACH;
+	error = route_lid(route) == identity_lid() ? local_connect(route) : mesh_connect(route);
 	if (error)
 		uhca_explain("cannot reach QPs 0x%x to 0x%x at LID %u: %s",
 			     route_block(route) << BLOCK_SHIFT,
@@ -96,6 +97,11 @@ ALWAYS_INLINE void peer_heat(struct peer *peer)
 		return;
 	peer->hot = true;
 	LIST_INSERT_HEAD(&peers.hot, peer, hot_entry);
+}
+
+void link_stirred(struct link *link)
+{
+	peer_heat(link->peer);
 }
 
 static void cool(struct peer *peer)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "device/guard/guard.h"
+#include "device/identity.h"
 #include "device/transport/group.h"
 #include "device/transport/xrc.h"
 #include "device/uverbs/commands.h"
@@ -122,6 +123,16 @@ void raise_async_event(struct object *object, enum ibv_event_type type)
 		object->async_events += event_file_post(&object->context->async, event);
 	else
 		xrc_raise_event(container_of(object, struct qp, object), type);
+}
+
+void raise_port_event(enum ibv_event_type type)
+{
+	event_t event = { .element = UHCA_PORT, .event_type = type };
+	struct context *context;
+
+	LIST_FOREACH(context, &contexts.all, entry)
+		if (context->async.writer.id)
+			event_file_post(&context->async, event);
 }
 
 int context_open(struct context **context)

@@ -41,5 +41,7 @@ int object_get_unused(const struct context *context, enum object_type type, uint
 int destroy_by_handle(const struct context *context, enum object_type type, uint32_t handle);
 
 void raise_async_event(struct object *object, enum ibv_event_type type);
+/* Tells every context. */
+void raise_port_event(enum ibv_event_type type);
 
 #endif

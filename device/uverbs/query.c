@@ -3,11 +3,13 @@
 #include <unistd.h>
 
 #include "device/identity.h"
+#include "device/tcp/interface.h"
 #include "device/uverbs/commands.h"
 
 #define FIRMWARE_VERSION (1ULL << 32)
 #define PORT_WIDTH_4X 2
 #define PORT_SPEED_EDR 32
+#define PORT_PHYS_POLLING 2
 #define PORT_PHYS_LINK_UP 5
 #define PORT_ONE_VL 1
 
@@ -107,14 +109,14 @@ int cmd_query_port(struct context *context, const struct uhca_command *command)
 		.pkey_tbl_len = UHCA_PKEYS,
 		.lid = identity_lid(),
 		.sm_lid = identity_lid(),
-		.state = IBV_PORT_ACTIVE,
+		.state = interface_is_up() ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
 		.max_mtu = IBV_MTU_4096,
 		.active_mtu = IBV_MTU_4096,
 		.max_vl_num = PORT_ONE_VL,
 		.subnet_timeout = 18,
 		.active_width = PORT_WIDTH_4X,
 		.active_speed = PORT_SPEED_EDR,
-		.phys_state = PORT_PHYS_LINK_UP,
+		.phys_state = interface_is_up() ? PORT_PHYS_LINK_UP : PORT_PHYS_POLLING,
 		.link_layer = IBV_LINK_LAYER_INFINIBAND,
 	};
 	return 0;

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -31,10 +33,18 @@ static void outgrow_inherited_stacks(void)
 	pthread_attr_destroy(&attr);
 }
 
-/* Runs in each child before it opens the device: the place to move it to another host. */
+/* Runs in each child before it opens the device: moves it to another host, if one is named. */
 static void place_peer(void)
 {
+	const char *host = getenv("TEST_PEER_HOST");
+
 	assert_ok(prctl(PR_SET_PDEATHSIG, SIGKILL));
+	if (host) {
+		int fd = open(host, O_RDONLY | O_CLOEXEC);
+
+		assert_ok(setns(fd, CLONE_NEWNET));
+		close(fd);
+	}
 }
 
 static struct peer *pop_peer(void)

@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* uhca keygen: writes a new key that only its owner can read. */
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "util/key.h"
+
+static const char *parse_arguments(int argc, char **argv)
+{
+	static const struct option known[] = { { "help", no_argument, NULL, 'h' }, { 0 } };
+	int found = getopt_long(argc, argv, "+:h", known, NULL);
+
+	if (found == 'h')
+		exit_with_help();
+	if (found != -1)
+		exit_with_usage_error("invalid option '%s'", argv[1]);
+	if (optind != argc - 1)
+		exit_with_usage_error("keygen takes the name of one new file");
+	return argv[optind];
+}
+
+int command_keygen(int argc, char **argv)
+{
+	const char *path = parse_arguments(argc, argv);
+	char digits[2 * UHCA_KEY_BYTES + 1];
+	uint8_t key[UHCA_KEY_BYTES];
+	int fd;
+
+	if (sodium_init() < 0)
+		errx(EXIT_FAILURE, "libsodium does not start");
+	randombytes_buf(key, sizeof(key));
+	sodium_bin2hex(digits, sizeof(digits), key, sizeof(key));
+
+	fd = open(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
+	if (fd < 0 && errno == EEXIST)
+		errx(EXIT_FAILURE, "'%s' exists, and a key overwrites nothing", path);
+	if (fd < 0)
+		err(EXIT_FAILURE, "cannot create '%s'", path);
+	if (dprintf(fd, UHCA_KEY_LABEL " " UHCA_KEY_VERSION " %s\n", digits) < 0 || fsync(fd) ||
+	    close(fd)) {
+		warn("cannot write '%s'", path);
+		unlink(path);
+		return EXIT_FAILURE;
+	}
+	return EXIT_SUCCESS;
+}
