@@ -43,10 +43,14 @@ add_library(uhca-device STATIC
   transport/direct.c
   transport/group.c
   transport/keys.c
+  transport/one_sided.c
   transport/peer.c
+  transport/receive.c
   transport/replies.c
   transport/requester.c
   transport/responder.c
+  transport/send_connected.c
+  transport/send_datagram.c
   transport/xrc.c
   uverbs/ah.c
   uverbs/channel.c

@@ -44,7 +44,8 @@ struct peer {
 	uint16_t first_reply;
 	uint16_t replies;
 
-	bool hot; /* looked at in every poll */
+	bool stalled; /* it has long had no room, so unreliable packets for it are dropped */
+	bool hot;     /* looked at in every poll */
 	uint32_t idle_polls;
 	TAILQ_HEAD(, qp) blocked;
 	LIST_ENTRY(peer) hot_entry;

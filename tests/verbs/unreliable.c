@@ -81,6 +81,21 @@ TEST(unreliable_sends_to_a_dead_peer_succeed)
 	}
 }
 
+TEST(stopped_peer_does_not_hold_up_unreliable_sends)
+{
+	struct peer *peer = peer_fork();
+	struct endpoint *uc = endpoint_to(peer, UC), *ud = endpoint_to(peer, UD);
+
+	if (peer->in_child)
+		return;
+	peer_stop(peer);
+	for (int i = 0; i < 1000; i++)
+		perform(ud, .length = 1024);
+	for (int i = 0; i < 100; i++)
+		perform(uc, .length = 64 * KIB);
+	peer_continue(peer);
+}
+
 static void assert_opcode_refused(enum ibv_qp_type type, enum ibv_wr_opcode opcode)
 {
 	PAIR(a, b, .type = type);
