@@ -58,7 +58,7 @@ cmake --build build --verbose %{?_smp_mflags}
 DESTDIR=%{buildroot} cmake --install build
 
 %check
-%{buildroot}%{_bindir}/uhca doctor
+LD_LIBRARY_PATH=%{buildroot}%{_libdir} %{buildroot}%{_bindir}/uhca doctor
 
 %preun
 # Hand Soft-RoCE devices back to the stock provider.

@@ -112,5 +112,5 @@ test_the_rpm_builds_passes_rpmlint_and_works() {
 		[[ $package == *-debug* ]] || rpm2cpio "$package" | cpio --quiet -idD unpacked
 	done
 	require_hardened unpacked
-	main_job_works as_ordinary_user unpacked/usr/bin/uhca
+	LD_LIBRARY_PATH=$PWD/unpacked/usr/lib64 main_job_works as_ordinary_user unpacked/usr/bin/uhca
 }
