@@ -2,6 +2,8 @@
 
 # These also run on uhca0, here on the host.
 uhca_test_program(two-rings)
+uhca_test_program(stale-guard)
+target_link_libraries(test-stale-guard PRIVATE uhca-test-replace)
 
 # guest_test(NAME LABEL PART...): one boot of the guest; see guest.py.
 function(guest_test name label)
@@ -15,4 +17,5 @@ endfunction()
 guest_test(short "" switching srq_pingpong rping "verbs=^two-rings")
 guest_test(pingpongs slow all_pingpongs)
 guest_test(rdma-core-suite slow python_suite)
+guest_test(stale slow naive_cache "verbs=^(stale-guard|regcache)")
 guest_test(verbs slow verbs=.)

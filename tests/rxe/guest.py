@@ -144,6 +144,20 @@ def rping(build):
         require_providers(result, sides)
 
 
+def naive_cache(build):
+    """The example loses its data in silence only with the stock provider and its own cache."""
+    check = [build / "bin/uhca", "run", "--check", "--"]
+    cases = ((STOCK, [], 3, "did not arrive"), (UHCA, [], 1, "is stale"),
+             (check, [], 1, "naive_lookup"), (STOCK, ["--regcache"], 0, "round 2"),
+             (UHCA, ["--regcache"], 0, "round 2"))
+    for (provider, flags, status, text), shape in product(cases, ([], ["--strided"])):
+        result = subprocess.run([*provider, build / "examples/naive-cache", "-d", DEVICE, *flags,
+                                 *shape], stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                                text=True, timeout=200, check=False)
+        require(result.returncode == status and text in result.stdout,
+                f"expected status {status} and '{text}': {result}")
+
+
 def suite_outcomes(runner, provider):
     """Each test's name and last word. A failure is an outcome here, so the status is ignored."""
     log = subprocess.run([*provider, rdma_core_suite.PYTHON, runner, "--dev", DEVICE, "--gid",
@@ -179,7 +193,7 @@ def kernel_faults():
 
 
 def verbs_tests(build):
-    for folder in ("verbs", "rxe"):
+    for folder in ("verbs", "rxe", "memwatch"):
         for source in sorted((HERE.parent / folder).glob("*.c")):
             for test in re.findall(r"^TEST\((\w+)", source.read_text(), re.M):
                 yield f"{source.stem}.{test}", [build / "tests" / folder / f"test-{source.stem}", test]
@@ -215,7 +229,7 @@ def verbs(build, pattern):
 
 
 PARTS = {part.__name__: part
-         for part in (switching, srq_pingpong, all_pingpongs, rping, python_suite, verbs)}
+         for part in (switching, srq_pingpong, all_pingpongs, rping, naive_cache, python_suite, verbs)}
 
 
 def check(build, *parts):

@@ -73,6 +73,9 @@ static const struct route {
 	{ UHCA_EX_COMMAND(QUERY_DEVICE), query_device, UNLOCKED },
 	/* It may wait for a neighbour's address. */
 	{ IB_USER_VERBS_CMD_CREATE_AH, create_ah, UNLOCKED },
+	{ IB_USER_VERBS_CMD_REG_MR, rxe_reg_mr, UNLOCKED },
+	{ IB_USER_VERBS_CMD_REREG_MR, rxe_rereg_mr, UNLOCKED },
+	{ IB_USER_VERBS_CMD_DEREG_MR, rxe_dereg_mr, UNLOCKED },
 	{ UHCA_EX_COMMAND(CREATE_CQ), rxe_create_cq, CREATES },
 	{ IB_USER_VERBS_CMD_CREATE_XSRQ, rxe_create_srq, CREATES },
 	{ IB_USER_VERBS_CMD_CREATE_QP, rxe_create_qp, CREATES },
@@ -133,9 +136,15 @@ static int run_command(void *opaque, const struct uhca_command *command)
 static int open_file(int cmd_fd, void **opaque)
 {
 	struct rxe_file *file = calloc(1, sizeof(*file));
+	int err;
 
 	if (!file)
 		return uhca_refuse(ENOMEM, "Soft-RoCE: no memory to open it");
+	err = stale_guard_open(&file->guard);
+	if (err) {
+		free(file);
+		return err;
+	}
 	file->fd = cmd_fd;
 	pthread_mutex_init(&file->mutex, NULL);
 	*opaque = file;
@@ -150,6 +159,7 @@ static void close_file(void *opaque)
 
 	idmap_foreach(&file->objects, handle, object)
 		rxe_forget(object);
+	stale_guard_close(&file->guard);
 	pthread_mutex_destroy(&file->mutex);
 	free(file);
 }

@@ -14,6 +14,7 @@
 #include "kernel-abi/uhca-commands.h"
 #include "kernel-abi/uhca-device.h"
 #include "providers/uhca/rxe/format.h"
+#include "providers/uhca/rxe/stale.h"
 #include "util/idmap.h"
 
 struct rxe_file {
@@ -21,6 +22,7 @@ struct rxe_file {
 	pthread_mutex_t mutex;
 	struct idmap objects; /* by handle, which the kernel keeps unique across kinds */
 	struct idmap qps;     /* by QP number */
+	struct stale_guard guard;
 };
 
 /* One of the provider's rings, and the kernel's ring behind it. Both are NULL if there is none. */
@@ -76,6 +78,9 @@ rxe_handler rxe_create_cq, rxe_resize_cq, rxe_create_srq, rxe_modify_srq, rxe_qu
 void rxe_forget(struct rxe_object *object);
 /* Has the kernel flush the QP's receives, if the QP is in the error state. */
 void rxe_flush_receives(struct rxe_object *qp);
+
+/* stale.c. These run without the file's mutex. */
+rxe_handler rxe_reg_mr, rxe_rereg_mr, rxe_dereg_mr;
 
 /* queues.c */
 int rxe_send_doorbell(uint64_t doorbell);

@@ -81,9 +81,10 @@ static inline void translate_send(struct rxe_object *qp, void *entry, const void
 	}
 	memcpy(to->sge, from->sge,
 	       from->flags & IBV_SEND_INLINE ? from->length : from->num_sge * sizeof(*from->sge));
+	stale_guard_screen(&qp->file->guard, to->sge, from->num_sge);
 }
 
-static inline void translate_recv(struct rxe_object *unused, void *entry, const void *wqe)
+static inline void translate_recv(struct rxe_object *object, void *entry, const void *wqe)
 {
 	const struct uhca_recv_wqe *from = wqe;
 	struct rxe_recv_wqe *to = entry;
@@ -94,6 +95,7 @@ static inline void translate_recv(struct rxe_object *unused, void *entry, const 
 		to->sge[i] = from->sge[i];
 		sum += from->sge[i].length;
 	}
+	stale_guard_screen(&object->file->guard, to->sge, from->num_sge);
 	/* The kernel compares it as a signed number, and no message is as long. */
 	length = MIN(sum, INT32_MAX);
 	to->wr_id = from->token;
