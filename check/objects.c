@@ -256,7 +256,8 @@ static void report_leaks(struct checked_file *file, enum kind kind)
 	if (!object)
 		return;
 	stack_take(&here);
-	check_report(REPORT_ERROR,
+	/* No error: an adapter takes them back, and ib_send_bw, for one, leaves a CQ. */
+	check_report(REPORT_WARNING,
 		     TRACES({ "one was created at:", &object->created }, { "closed at:", &here }),
 		     "leak: the device was closed with %u %s%s not destroyed", map->count,
 		     kinds[kind].name, map->count > 1 ? "s" : "");

@@ -194,9 +194,9 @@ static void leak_at_close(void)
 	DESTROY(other);
 }
 
-TEST(objects_leaked_at_close_are_an_error, plain)
+TEST(objects_leaked_at_close_are_a_warning, plain)
 {
-	assert_says(checked(leak_at_close, CONVICTED), "error: leak", "1 PD", "leak_at_close",
+	assert_says(checked(leak_at_close, CLEAN), "warning: leak", "1 PD", "leak_at_close",
 		    "2 MRs", "leak_at_close", "1 CQ");
 }
 
