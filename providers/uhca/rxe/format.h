@@ -12,6 +12,8 @@
 #include "kernel-abi/uhca-rings.h"
 
 #define RXE_MAX_INLINE_DATA 512
+/* The kernel's own value of IBV_WC_WITH_INV, which in verbs means a good IP checksum. */
+#define RXE_WC_WITH_INV (1U << 2)
 
 /* Where to map a ring from the uverbs file. */
 struct rxe_map_info {

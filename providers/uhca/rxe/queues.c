@@ -173,7 +173,8 @@ static inline void translate_completion(struct uhca_cqe *to, const struct ib_uve
 		.src_qp = from->src_qp,
 		.status = from->status,
 		.opcode = from->opcode,
-		.flags = from->wc_flags,
+		.flags = (from->wc_flags & ~RXE_WC_WITH_INV) |
+			 (from->wc_flags & RXE_WC_WITH_INV ? IBV_WC_WITH_INV : 0),
 		.sl = from->sl,
 		.slid = from->slid,
 		.vendor_err = from->vendor_err,
