@@ -1,4 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+
 add_executable(uhca
   doctor.c
   env.c
@@ -8,14 +10,19 @@ add_executable(uhca
   layout.c
   main.c
   options.c
+  report.c
   run.c
   rxe.c
+  stat.c
   supervise.c
   sysfs.c
   text.c
   variables.c
+  ../device/counters.c
+  ../device/link/names.c
+  ../device/link/sealed.c
 )
-target_link_libraries(uhca PRIVATE uhca-util PkgConfig::SODIUM)
+target_link_libraries(uhca PRIVATE uhca-util PkgConfig::JANSSON PkgConfig::SODIUM)
 install(TARGETS uhca)
 install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
         RENAME uhca)

@@ -15,6 +15,7 @@ int command_env(int argc, char **argv);
 int command_keygen(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_rxe(int argc, char **argv);
+int command_stat(int argc, char **argv);
 
 /* Prints the usage of every sub-command and exits. */
 _Noreturn void exit_with_help(void);

@@ -20,7 +20,8 @@ _uhca() {
 		value=$(awk -v name="${words[1]}" '/^  uhca / && $2 == name { print $3 }' <<<"$help")
 		case $value in
 		FILE) _filedir ;;
-		*\|* | \[--*) ((cword > 2)) || _uhca_offer "$(tr '][|' ' ' <<<"$value")" ;;
+		\[--*) [[ $cur != -* ]] || _uhca_offer "$(grep "^  uhca ${words[1]} " <<<"$help" | grep -o -- '--[a-z]*')" ;;
+		*\|*) ((cword > 2)) || _uhca_offer "$(tr '][|' ' ' <<<"$value")" ;;
 		esac
 		return
 	fi

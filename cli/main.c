@@ -31,6 +31,8 @@ static const struct command {
 	{ "run", command_run, "[OPTION]... [--] COMMAND...", "run COMMAND with the device uhca0" },
 	{ "env", command_env, "[OPTION]...", "print what run sets, for a shell to eval" },
 	{ "keygen", command_keygen, "FILE", "write a new key for --key" },
+	{ "stat", command_stat, "[--json] [--fabric NAME]",
+	  "list the objects of running processes" },
 	{ "rxe", command_rxe, "on|off", "serve the kernel's Soft-RoCE devices, or stop" },
 	{ "doctor", command_doctor, "", "say what works on this machine" },
 	{ "--version", command_version, "", "print the version and build configuration" },

@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/variables.h"
 #include "util/fabric.h"
+#include "util/fault_spec.h"
 #include "util/network.h"
 #include "util/util.h"
 
@@ -26,6 +27,11 @@ static int validate_network(void)
 	return uhca_network_read(&network);
 }
 
+static int validate_fault(void)
+{
+	return fault_spec_read(&(struct fault_spec){ 0 });
+}
+
 static const struct run_option {
 	const char *name;
 	const char *argument; /* NULL for a switch, which sets its variable to 1 */
@@ -40,6 +46,7 @@ static const struct run_option {
 	  "reach the hosts of this IPv4 network" },
 	{ "key", "FILE", "UHCA_KEY", NULL, "admit only hosts that have this key" },
 	{ "ports", "RANGE", "UHCA_PORTS", NULL, "listen on these TCP ports (24001-28094)" },
+	{ "fault", "SPEC", "UHCA_FAULT", validate_fault, "inject faults, such as loss@5%,seed=1" },
 	{ "verbose", NULL, "UHCA_VERBOSE", NULL, "explain refused calls and error completions" },
 	{ "counters", "FILE", "UHCA_COUNTERS", NULL, "append each process's counters to FILE" },
 };
@@ -62,6 +69,27 @@ static void apply(const struct run_option *option, const char *value)
 		variable_set(option->variable, value);
 }
 
+void options_set(const char *name, const char *value)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(run_options); i++)
+		if (!strcmp(run_options[i].name, name))
+			apply(&run_options[i], value);
+}
+
+int options_next(int argc, char **argv, const struct option *known)
+{
+	const char *word = argv[optind];
+	int found = getopt_long(argc, argv, "+:h", known, NULL);
+
+	if (found == 'h')
+		exit_with_help();
+	if (found == ':')
+		exit_with_usage_error("%s needs a value", word);
+	if (found == '?')
+		exit_with_usage_error("invalid option '%s'", word);
+	return found;
+}
+
 int options_apply(int argc, char **argv)
 {
 	struct option known[ARRAY_SIZE(run_options) + 2] = { { "help", no_argument, NULL, 'h' } };
@@ -73,20 +101,8 @@ int options_apply(int argc, char **argv)
 			.val = FIRST_OPTION + (int)i,
 		};
 
-	for (;;) {
-		const char *word = argv[optind];
-		int found = getopt_long(argc, argv, "+:h", known, NULL);
-
-		if (found == -1)
-			break;
-		if (found == 'h')
-			exit_with_help();
-		if (found == ':')
-			exit_with_usage_error("%s needs a value", word);
-		if (found == '?')
-			exit_with_usage_error("invalid option '%s'", word);
+	for (int found; (found = options_next(argc, argv, known)) != -1;)
 		apply(&run_options[found - FIRST_OPTION], optarg);
-	}
 
 	for (size_t i = 0; i < ARRAY_SIZE(run_options); i++)
 		if (run_options[i].validate && run_options[i].validate())

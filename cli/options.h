@@ -3,11 +3,18 @@
 #ifndef UHCA_CLI_OPTIONS_H
 #define UHCA_CLI_OPTIONS_H
 
+#include <getopt.h>
+
 /*
  * Sets the variable of each option given, then validates all of them, inherited ones too. Returns
  * the index of the first argument that is no option. Exits on an error.
  */
 int options_apply(int argc, char **argv);
+
+/* For other sub-commands: acts as if the option of that name had been given. */
+void options_set(const char *name, const char *value);
+/* getopt_long(), but it exits on an error, and on 'h' with the help. */
+int options_next(int argc, char **argv, const struct option *known);
 
 void options_print_help(void);
 

@@ -7,6 +7,7 @@ add_library(uhca-device STATIC
   identity.c
   loop.c
   service.c
+  snapshot.c
   uverbs-file.c
   cm/address.c
   cm/channel.c
@@ -19,6 +20,8 @@ add_library(uhca-device STATIC
   cm/message.c
   cm/path.c
   cm/ports.c
+  fault/fault.c
+  fault/severable.c
   guard/guard.c
   link/bulk.c
   link/bulk_copy.c

@@ -6,12 +6,14 @@
 
 #include "device/cm/groups.h"
 #include "device/counters.h"
+#include "device/fault/fault.h"
 #include "device/link/local.h"
 #include "device/link/names.h"
 #include "device/link/segment.h"
 #include "device/link/shm.h"
 #include "device/loop.h"
 #include "device/service.h"
+#include "device/snapshot.h"
 #include "device/tcp/handshake.h"
 #include "device/tcp/interface.h"
 #include "device/tcp/mesh.h"
@@ -25,10 +27,11 @@
 
 /* In the order in which they start. */
 static const struct device_part *const parts[] = {
-	&loop_part,  &names_part,     &keys_part,    &direct_part,    &shm_part,
-	&local_part, &handshake_part, &doors_part,   &mesh_part,      &interface_part,
-	&peers_part, &contexts_part,  &numbers_part, &dm_part,	      &segments_part,
-	&xrc_part,   &channel_part,   &cm_ids_part,  &cm_groups_part, &service_part,
+	&loop_part,	&names_part,	 &keys_part,	&direct_part,	 &shm_part,
+	&local_part,	&handshake_part, &doors_part,	&mesh_part,	 &interface_part,
+	&peers_part,	&contexts_part,	 &numbers_part, &dm_part,	 &segments_part,
+	&xrc_part,	&channel_part,	 &cm_ids_part,	&cm_groups_part, &fault_part,
+	&snapshot_part, &service_part,
 };
 
 struct uhca_lock device_mutex;

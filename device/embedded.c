@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 #include "device/embedded.h"
 
+#include "device/fault/fault.h"
 #include "device/service.h"
 #include "device/transport/complete.h"
 #include "device/transport/requester.h"
@@ -40,6 +41,23 @@ static int send_doorbell(uint64_t doorbell)
 	return 0;
 }
 
+static int send_doorbell_with_faults(uint64_t doorbell)
+{
+	struct qp *qp = u64_to_ptr(doorbell);
+
+	if (!qp->object.context->inherited) {
+		device_lock();
+		fault_admit(qp);
+		device_unlock();
+	}
+	return send_doorbell(doorbell);
+}
+
+void uhca_embedded_use_faults(bool on)
+{
+	uhca_embedded_ops.send_doorbell = on ? send_doorbell_with_faults : send_doorbell;
+}
+
 /* Only a QP in the error state asks for this. */
 static void recv_doorbell(uint64_t doorbell)
 {
@@ -58,7 +76,7 @@ static void progress(uint64_t cq)
 	service_poll();
 }
 
-const struct uhca_device_ops uhca_embedded_ops = {
+struct uhca_device_ops uhca_embedded_ops = {
 	.abi_version = UHCA_ABI_VERSION,
 	.open = open_file,
 	.close = close_file,

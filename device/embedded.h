@@ -9,7 +9,10 @@
 
 #define UHCA_EMBEDDED_NAME "uhca0"
 
-extern const struct uhca_device_ops uhca_embedded_ops;
+extern struct uhca_device_ops uhca_embedded_ops;
+
+/* For the device, as it starts: chooses the send doorbell. */
+void uhca_embedded_use_faults(bool on);
 
 /*
  * Makes the device's files answer, through the trampoline if that is loaded. Called once, when the

@@ -117,6 +117,7 @@ struct send_position {
 
 struct requester {
 	struct uhca_ring *ring;
+	_Atomic uint32_t *posted;  /* the ring's producer, or with faults on `admitted` */
 	struct peer *peer;	   /* where the last packet went */
 	struct send_position next; /* to send */
 	struct send_position done; /* all before it is acknowledged */
@@ -133,6 +134,9 @@ struct requester {
 	uint64_t first_retry, last_retry; /* times, while `retries` is not 0 */
 	/* A multicast that ran out of room: its WQE, and the place in its group to go on from. */
 	struct send_position fanout;
+	/* See fault/fault.h. */
+	_Atomic uint32_t admitted;
+	uint64_t injected_rnrs;
 };
 
 /* A receive request that the responder has taken off its ring. */

@@ -14,6 +14,7 @@ BuildRequires:  cmake
 BuildRequires:  gcc
 BuildRequires:  lowdown
 BuildRequires:  make
+BuildRequires:  pkgconfig(jansson)
 BuildRequires:  pkgconfig(libdw)
 BuildRequires:  pkgconfig(libibverbs)
 BuildRequires:  pkgconfig(libnl-3.0)

@@ -63,6 +63,12 @@ static void go_back_and_pause(struct qp *qp)
 	qp->requester.paused = true;
 }
 
+void requester_pause(struct qp *qp, uint64_t ns)
+{
+	go_back_and_pause(qp);
+	timer_start(&qp->timer, ns, resume);
+}
+
 static void timed_out(struct timer *timer)
 {
 	struct qp *qp = container_of(timer, struct qp, timer);
@@ -96,7 +102,7 @@ static uint64_t rnr_delay_ns(uint32_t code)
 	return 10 * NS_PER_US * (code == 1 ? 1 : (2ULL + code % 2) << (code / 2 - 1));
 }
 
-static void not_ready(struct qp *qp, uint32_t timer_code)
+void requester_not_ready(struct qp *qp, uint32_t timer_code)
 {
 	if (qp->attr.rnr_retry != RNR_RETRY_FOREVER &&
 	    qp->requester.rnr_retries++ >= qp->attr.rnr_retry) {
@@ -107,8 +113,7 @@ static void not_ready(struct qp *qp, uint32_t timer_code)
 	}
 	count(COUNT_RNR_RETRIES, 1);
 	qp->requester.retries = 0;
-	go_back_and_pause(qp);
-	timer_start(&qp->timer, rnr_delay_ns(timer_code % 32), resume);
+	requester_pause(qp, rnr_delay_ns(timer_code % 32));
 }
 
 static void refused(struct qp *qp, const struct packet *nak)
@@ -122,7 +127,7 @@ static void refused(struct qp *qp, const struct packet *nak)
 	if (nak->imm == NAK_DROPPED)
 		requester_time_out(qp);
 	else if (nak->imm == NAK_NOT_READY)
-		not_ready(qp, nak->remaining);
+		requester_not_ready(qp, nak->remaining);
 	else
 		requester_fail(qp, nak->imm < ARRAY_SIZE(statuses) ? statuses[nak->imm]
 								   : IBV_WC_BAD_RESP_ERR);

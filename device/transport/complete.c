@@ -2,6 +2,7 @@
 #include "device/transport/complete.h"
 
 #include "device/counters.h"
+#include "device/fault/fault.h"
 #include "device/transport/direct.h"
 #include "device/transport/opcodes.h"
 #include "device/transport/requester.h"
@@ -132,7 +133,7 @@ COLD void qp_flush(struct qp *qp)
 	struct requester *requester = &qp->requester;
 
 	if (requester->ring) {
-		for (uint32_t end = producer_of(requester->ring); requester->done.wqe != end;)
+		for (uint32_t end = *requester->posted; requester->done.wqe != end;)
 			complete_send(qp, IBV_WC_WR_FLUSH_ERR);
 		requester->next = requester->done;
 	}
@@ -179,7 +180,11 @@ void qp_discard_work(struct qp *qp, struct uhca_stop_qp_resp *response)
 		.has_srq_token = qp->srq && (qp->responder.holds_receive || qp->lost_token),
 	};
 	qp->lost_token = false;
-	qp->requester = (struct requester){ .ring = send_ring, .next = end, .done = end };
+	qp->requester = (struct requester){
+		.ring = send_ring, .next = end, .done = end, .admitted = end.wqe
+	};
+	qp->requester.posted =
+		send_ring && !faults_are_on() ? &send_ring->producer : &qp->requester.admitted;
 	qp->responder = (struct responder){ .ring = recv_ring };
 	if (recv_ring)
 		atomic_store_explicit(&recv_ring->consumer, producer_of(recv_ring),

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "device/fault/fault.h"
 #include "device/identity.h"
 #include "device/link/local.h"
 #include "device/tcp/mesh.h"
@@ -138,6 +139,7 @@ int link_established(struct link *link)
 		return ENOMEM;
 	}
 	memset(peer, 0, offsetof(struct peer, requests));
+	fault_adopt_link(link);
 	peer->link = link;
 	link->peer = peer;
 	TAILQ_INIT(&peer->blocked);

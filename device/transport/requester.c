@@ -2,6 +2,7 @@
 #include "device/transport/requester.h"
 
 #include "device/counters.h"
+#include "device/fault/fault.h"
 #include "device/transport/complete.h"
 #include "device/transport/opcodes.h"
 #include "device/transport/outgoing.h"
@@ -113,12 +114,19 @@ static NOINLINE enum outcome run_local(struct qp *qp, const struct uhca_send_wqe
 	return fail_in_turn(qp, IBV_WC_MW_BIND_ERR);
 }
 
+static COLD enum outcome meet_fault(struct qp *qp)
+{
+	if (qp->requester.unanswered)
+		return WAIT;
+	return fault_strike(qp) ? send_into_void(qp) : STOPPED;
+}
+
 static NOINLINE enum outcome send_any(struct qp *qp, const struct uhca_send_wqe *wqe)
 {
 	uint8_t traits = opcode_info(wqe->opcode).traits;
 
 	if (unlikely(!traits))
-		return fail_in_turn(qp, IBV_WC_LOC_QP_OP_ERR);
+		return meet_fault(qp);
 	if (unlikely(traits & OP_LOCAL))
 		return run_local(qp, wqe);
 	return qp->type == IBV_QPT_UD ? send_datagram(qp, wqe) : send_connected(qp, wqe, traits);
@@ -140,10 +148,9 @@ static ALWAYS_INLINE enum outcome send_next(struct qp *qp)
 static ALWAYS_INLINE bool send_posted(struct qp *qp)
 {
 	struct requester *requester = &qp->requester;
-	uint32_t end =
-		likely(qp->attr.qp_state == IBV_QPS_RTS)
-			? atomic_load_explicit(&requester->ring->producer, memory_order_acquire)
-			: requester->drain_end;
+	uint32_t end = likely(qp->attr.qp_state == IBV_QPS_RTS)
+			       ? atomic_load_explicit(requester->posted, memory_order_acquire)
+			       : requester->drain_end;
 	enum outcome outcome = SENT;
 	bool sent = false;
 

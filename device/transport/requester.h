@@ -40,6 +40,10 @@ void requester_acknowledged(struct peer *peer, uint16_t ack);
 void requester_answered(struct peer *peer, const struct packet *packet);
 /* The oldest packet of the QP went nowhere: waits for its timeout, and tries again. */
 void requester_time_out(struct qp *qp);
+/* Goes back to the QP's oldest packet, and sends on from there after a while. */
+void requester_pause(struct qp *qp, uint64_t ns);
+/* The oldest packet of the QP found no receive. */
+void requester_not_ready(struct qp *qp, uint32_t timer_code);
 void requester_peer_lost(struct peer *peer);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "device/fault/fault.h"
 #include "device/guard/guard.h"
 
 enum command_flags {
@@ -98,7 +99,11 @@ int run_command(struct context *context, const struct uhca_command *command)
 	if (!(info->flags & FREQUENT))
 		guard_install();
 	cancel_state = device_enter();
-	error = info->handler(context, command);
+	/* A program must still be able to wait for its flushed requests, and to tidy up. */
+	if (fault_device_is_dead() && !(info->flags & DESTROYS) && info->op != CMD(REQ_NOTIFY_CQ))
+		error = uhca_refuse(EIO, "the device has had a fatal error, as UHCA_FAULT asked");
+	else
+		error = info->handler(context, command);
 	device_leave(cancel_state);
 	return error;
 }

@@ -76,6 +76,16 @@ uint32_t object_destroy(struct object *object)
 	return object_free(object);
 }
 
+uint32_t object_count(enum object_type type)
+{
+	return contexts.counts[type];
+}
+
+const struct idmap *all_objects(void)
+{
+	return &contexts.objects;
+}
+
 void *object_find(const struct context *context, enum object_type type, uint32_t handle)
 {
 	struct object *object = idmap_get(&contexts.objects, handle);

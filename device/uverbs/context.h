@@ -30,6 +30,10 @@ uint32_t object_destroy(struct object *object);
 /* The same for one whose creation failed before it took hold of anything. */
 uint32_t object_free(struct object *object);
 
+/* Those of every context, by handle. */
+const struct idmap *all_objects(void);
+uint32_t object_count(enum object_type type);
+
 /* NULL unless the context has an object of that type and handle. */
 void *object_find(const struct context *context, enum object_type type, uint32_t handle);
 /* The same, but explains a NULL. */

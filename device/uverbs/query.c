@@ -2,6 +2,7 @@
 /* What the device and its port say of themselves. */
 #include <unistd.h>
 
+#include "device/fault/fault.h"
 #include "device/identity.h"
 #include "device/tcp/interface.h"
 #include "device/uverbs/commands.h"
@@ -98,6 +99,7 @@ int cmd_query_port(struct context *context, const struct uhca_command *command)
 {
 	const struct ib_uverbs_query_port *request = command->core.request;
 	struct ib_uverbs_query_port_resp *response = command->core.response;
+	bool up = interface_is_up() && !fault_port_is_down();
 
 	if (request->port_num != UHCA_PORT)
 		return uhca_refuse(EINVAL, "there is no port %u; the only one is %u",
@@ -109,14 +111,14 @@ int cmd_query_port(struct context *context, const struct uhca_command *command)
 		.pkey_tbl_len = UHCA_PKEYS,
 		.lid = identity_lid(),
 		.sm_lid = identity_lid(),
-		.state = interface_is_up() ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
+		.state = up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
 		.max_mtu = IBV_MTU_4096,
 		.active_mtu = IBV_MTU_4096,
 		.max_vl_num = PORT_ONE_VL,
 		.subnet_timeout = 18,
 		.active_width = PORT_WIDTH_4X,
 		.active_speed = PORT_SPEED_EDR,
-		.phys_state = interface_is_up() ? PORT_PHYS_LINK_UP : PORT_PHYS_POLLING,
+		.phys_state = up ? PORT_PHYS_LINK_UP : PORT_PHYS_POLLING,
 		.link_layer = IBV_LINK_LAYER_INFINIBAND,
 	};
 	return 0;

@@ -26,7 +26,29 @@ test_bad_command_lines_name_the_cause() {
 	exits 2 "invalid option '--colour'" "$UHCA" run --colour true
 	exits 2 "invalid option '-xy'" "$UHCA" run -xy true
 	exits 2 "--fabric needs a value" "$UHCA" run --fabric
+	exits 2 "invalid option '--xml'" "$UHCA" stat --xml
+	exits 2 "takes no argument, but got '1'" "$UHCA" stat 1
 	exits 2 "takes no command, but got 'true'" "$UHCA" env true
+}
+
+test_bad_faults_are_refused_by_the_word() {
+	exits 2 "'flood' is none of" "$UHCA" run --fault loss,flood@3 true
+	exits 2 "'loss' is given twice" "$UHCA" run --fault loss@1,loss@2 true
+	exits 2 "delay takes a time" "$UHCA" run --fault delay true
+	exits 2 "not '5'" "$UHCA" run --fault delay=5 true
+	exits 2 "not '3601s'" "$UHCA" run --fault delay=3601s true
+	exits 2 "not 'SUCCESS'" "$UHCA" run --fault error=SUCCESS@1 true
+	exits 2 "loss takes no value, not '5%'" "$UHCA" run --fault loss=5% true
+	exits 2 "not '-1'" "$UHCA" run --fault seed=-1 true
+	for when in "" 0 5-4 "1 0" 0% 101% % 99999999999999999999; do
+		exits 2 "fatal: '$when' is none of" env UHCA_FAULT="fatal@$when" "$UHCA" run true
+	done
+	exits 0 "" "$UHCA" run --fault "Error = ibv_wc_rem_op_err @ 5-, port-down=1.5MS@0.01%," true
+}
+
+test_stock_program_survives_delay_and_rnr() {
+	exits 0 "1000 iters" "$UHCA" run --counters counts --fault delay=20us@5%,rnr@1-7 -- "$PINGPONG" ibv_rc_pingpong -c
+	same "$(grep -c '"rnr_retries":7,' counts)" 2
 }
 
 test_lost_output_is_a_failure() {
@@ -115,6 +137,9 @@ test_completion_offers_commands_options_and_programs() {
 	touch counts.json
 	same "$(completions doc)" doctor
 	same "$(completions rxe of)" off
+	same "$(completions stat --j)" --json
+	same "$(completions stat --json --f)" --fabric
+	same "$(completions run --fau)" --fault
 	same "$(completions run --fab)" --fabric
 	same "$(completions env --verbose --fab)" --fabric
 	same "$(completions run --fabric ibv_devin)" ""
