@@ -115,6 +115,26 @@ static COLD void explain_refusal(const struct pd *pd, uint32_t qpn, uint32_t acc
 			    region->length, region->iova, length, addr);
 }
 
+/*
+ * UCX fences by reading 8 bytes at address 0 through a key that it makes on mlx5. On other devices
+ * it has none, but reads all the same, with 0xff. No region has that key, so it reads as zeroes.
+ */
+static COLD struct region *resolve_otherwise(const struct pd *pd, uint32_t qpn, uint32_t access,
+					     uint32_t key, uint64_t addr, uint64_t length)
+{
+	static const uint64_t zeroes;
+	static struct region fence = { .key = 0xff,
+				       .access = IBV_ACCESS_REMOTE_READ,
+				       .length = sizeof(zeroes),
+				       .host = (uintptr_t)&zeroes };
+
+	if (key == fence.key && access == fence.access &&
+	    range_contains(fence.iova, fence.length, addr, length))
+		return &fence;
+	explain_refusal(pd, qpn, access, key, addr, length);
+	return NULL;
+}
+
 static ALWAYS_INLINE struct region *find_allowed(struct key_use use, uint32_t key, uint64_t addr,
 						 uint64_t length)
 {
@@ -142,8 +162,8 @@ ALWAYS_INLINE struct region *key_resolve(struct key_use use, uint32_t key, uint6
 	struct region *region = find_allowed(use, key, addr, length);
 
 	if (unlikely(!region))
-		explain_refusal(use.pd, use.qpn, use.access, key, addr, length);
-	else if (unlikely(auditor) && !passes_audit(region, use.qpn, use.access, addr, length))
+		return resolve_otherwise(use.pd, use.qpn, use.access, key, addr, length);
+	if (unlikely(auditor) && !passes_audit(region, use.qpn, use.access, addr, length))
 		return NULL;
 	return region;
 }

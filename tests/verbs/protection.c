@@ -245,3 +245,18 @@ TEST(bad_sge_fails_a_receive_on_both_sides)
 		assert_zero(b->buffer, b->options.size);
 	}
 }
+
+TEST(the_key_that_ucx_fences_with_reads_eight_zeroes_and_no_more)
+{
+	needs_uhca0("has that key");
+	PAIR(a, b);
+	PAIR(c, d);
+
+	for (int i = 0; i < 100; i++) {
+		fill(a->buffer, 8, i);
+		perform(a, READ, .rkey = 0xff, .remote = 0, .length = 8);
+		assert_zero(a->buffer, 8);
+	}
+	complete(a, IBV_WC_REM_ACCESS_ERR, READ, .rkey = 0xff, .remote = 0, .length = 9);
+	complete(c, IBV_WC_REM_ACCESS_ERR, WRITE, .rkey = 0xff, .remote = 0, .length = 8);
+}
