@@ -43,6 +43,10 @@ add_subdirectory(man)
 add_subdirectory(examples)
 
 if(BUILD_TESTING)
+  # Fedora keeps Open MPI out of the path.
+  set(MPI_HOME /usr/lib64/openmpi CACHE PATH "Where to look for MPI first")
+  find_package(MPI REQUIRED COMPONENTS C)
+  pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
   add_subdirectory(bench)
   include(cmake/ScriptTests.cmake)
   add_subdirectory(tests)

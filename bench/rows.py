@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tools import (LIST, MIB, Measure, Unit, allocations, denied, floor, libfabric, perftest, ring,
-                   system_calls, ucx, verbs, wall_time)
+from tools import (LIST, MIB, Measure, Unit, allocations, connection, denied, floor, libfabric, mpi,
+                   perftest, ring, system_calls, ucx, verbs, wall_time)
 
 KIB = 1 << 10
 
@@ -111,6 +111,11 @@ ROWS = [
     variant("send-bw-64K-unaligned", bandwidth(offset=3), bandwidth()),
     variant("send-bw-64K-16-sges", bandwidth(sges=16), bandwidth()),
     variant("send-bw-64K-cold", bandwidth(span=256 * MIB), bandwidth()),
+    Row("mpi-lat-8", mpi("ucx", Unit.TIME, 8), [Goal("must", 0.2, [mpi("TCP", Unit.TIME, 8)])],
+        [mpi("shared memory", Unit.TIME, 8)]),
+    Row("mpi-bw-1M", mpi("ucx", Unit.BANDWIDTH, MIB),
+        beside=[mpi(layer, Unit.BANDWIDTH, MIB) for layer in ("TCP", "shared memory")]),
+    Row("control-connect", connection()),
     Row("control-context", verbs("context", traffic=False)),
     Row("control-qp", verbs("qp", traffic=False)),
     Row("control-mr-1M", verbs("mr", traffic=False, size=MIB)),

@@ -1,6 +1,4 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
-
 add_library(uhca-cm-rig STATIC rig.c)
 target_link_libraries(uhca-cm-rig PUBLIC uhca-testlib PkgConfig::RDMACM)
 foreach(program cm_address cm_connect cm_datagram cm_death cm_events cm_garbage)

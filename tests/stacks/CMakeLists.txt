@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+if(UHCA_SANITIZE)
+  return()
+endif()
+pkg_check_modules(LIBFABRIC REQUIRED IMPORTED_TARGET libfabric)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_executable(mpi-suite mpi-suite.c)
+target_link_libraries(mpi-suite PRIVATE MPI::MPI_C)
+add_executable(fabric-reread fabric-reread.c)
+target_link_libraries(fabric-reread PRIVATE PkgConfig::LIBFABRIC)
+
+# stack(NAME ARG...): three tests, of which CI runs the ones that `in_ci` matches.
+set(in_ci "ucx.*(tag_lat|rc.ucp_(put_bw|get|fadd))$|pingpong.[a-z]+$|reread.memhooks(.checked)?$"
+          "|mpi.[a-z]+.1M(.checked)?$")
+string(JOIN "" in_ci ${in_ci})
+function(stack name)
+  foreach(variant "" .checked .denied)
+    set(label slow)
+    if("${name}${variant}" MATCHES "${in_ci}")
+      set(label "")
+    endif()
+    if(variant STREQUAL .denied)
+      uhca_tool_test(stacks.${name} stacks.py DENIED LABELS ${label} ARGS ${ARGN})
+    elseif(variant STREQUAL .checked)
+      uhca_tool_test(stacks.${name}.checked stacks.py LABELS ${label} ARGS ${ARGN})
+      set_property(TEST stacks.${name}.checked APPEND PROPERTY ENVIRONMENT UHCA_CHECK=1)
+    else()
+      uhca_tool_test(stacks.${name} stacks.py LABELS ${label} ARGS ${ARGN})
+    endif()
+  endforeach()
+endfunction()
+
+foreach(test tag_lat:8 tag_bw:1048576 ucp_put_bw:65536 ucp_get:65536 ucp_add:8 ucp_fadd:8
+             ucp_swap:8 ucp_cswap:8)
+  string(REPLACE : ";" test ${test})
+  list(GET test 0 name)
+  # UCX sets its RC connections up over UD.
+  stack(ucx.rc.${name} ucx_perftest rc_verbs,ud_verbs:aux ${test})
+  stack(ucx.ud.${name} ucx_perftest ud_verbs ${test})
+endforeach()
+
+stack(fi_pingpong.msg fi_pingpong msg 65536)
+stack(fi_pingpong.rdm fi_pingpong rdm 1048576)
+stack(fi_pingpong.dgram fi_pingpong dgram 1024)
+foreach(monitor memhooks userfaultfd disabled)
+  stack(reread.${monitor} reread $<TARGET_FILE:fabric-reread> ${monitor})
+endforeach()
+
+get_filename_component(mpi_bin ${MPIEXEC_EXECUTABLE} DIRECTORY)
+foreach(layer ucx libfabric openib)
+  stack(mpi.${layer}.1M open_mpi ${mpi_bin} $<TARGET_FILE:mpi-suite> ${layer} 1048576)
+  stack(mpi.${layer}.64M open_mpi ${mpi_bin} $<TARGET_FILE:mpi-suite> ${layer} 67108864)
+endforeach()
