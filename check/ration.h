@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Limits a costly check to a quarter of the time, so that it is made for every request of an
+ * Limits a costly check to a share of the time, so that it is made for every request of an
  * ordinary program and for a sample of a saturating stream. All zeroes is a full ration. The caller
  * locks.
  */
@@ -11,11 +11,12 @@
 
 #include "util/util.h"
 
-#define RATION_SHARE 4
+/* Small, because the shares of two checks in each of two processes add up in a round trip. */
+#define RATION_SHARE 16
 
 /* Of checks that take microseconds: what may be spent at once, and the most for one. */
 #define BRIEF_BURST_NS (100 * NS_PER_US)
-#define BRIEF_COST_NS (5 * NS_PER_US)
+#define BRIEF_COST_NS (20 * NS_PER_US)
 
 struct ration {
 	uint64_t paid_at; /* when all that was spent will have been earned */
