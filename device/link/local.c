@@ -38,6 +38,7 @@ struct listener {
 struct caller {
 	LIST_ENTRY(caller) entry;
 	struct watch watch;
+	struct timer backoff;
 	pid_t pid;
 };
 
@@ -55,8 +56,24 @@ static void name_block(char name[NAME_LENGTH_MAX], uint32_t block)
 static void drop_caller(struct caller *caller)
 {
 	LIST_REMOVE(caller, entry);
+	timer_stop(&caller->backoff);
 	watch_close(&caller->watch);
 	free(caller);
+}
+
+static void resume_hearing(struct timer *timer)
+{
+	watch_change(&container_of(timer, struct caller, backoff)->watch, EPOLLIN);
+}
+
+/* One-shot, since a hang-up is reported whether asked for or not. */
+static void postpone(struct caller *caller)
+{
+	if (caller->backoff.deadline)
+		return;
+	uhca_explain("cannot accept a link for now: %s", strerror(EMFILE));
+	watch_change(&caller->watch, EPOLLONESHOT);
+	timer_start(&caller->backoff, ACCEPT_BACKOFF_NS, resume_hearing);
 }
 
 static void hear_caller(struct watch *watch, uint32_t events)
@@ -66,7 +83,9 @@ static void hear_caller(struct watch *watch, uint32_t events)
 	int memory_fd;
 	int error = name_receive(watch->fd, &hello, sizeof(hello), &memory_fd, 1);
 
-	if (error == EAGAIN)
+	if (error == EMFILE)
+		postpone(caller);
+	if (error == EAGAIN || error == EMFILE)
 		return;
 	if (!error) {
 		uint32_t route = route_to(identity_lid(), hello.block << BLOCK_SHIFT);
@@ -144,13 +163,17 @@ static int hold_block(uint32_t block, bool with_port)
 static int hold_free_block(uint32_t *block, bool with_port)
 {
 	uint32_t blocks = with_port ? identity_network()->ports : USABLE_BLOCKS;
-	/* Successive processes start far apart, so a dead one's numbers stay dead for long. */
+	/*
+	 * Successive processes start far apart, and one that opens the device again goes on from
+	 * where it was. So dead numbers stay dead until peers have dropped their links for them.
+	 */
 	uint32_t first = (uint32_t)getpid() * 61;
+	static uint32_t tried;
 
 	for (uint32_t i = 0; i < blocks; i++) {
 		int fd;
 
-		*block = 1 + (first + i) % blocks;
+		*block = 1 + (first + tried++) % blocks;
 		fd = hold_block(*block, with_port);
 		if (fd >= 0 || errno != EADDRINUSE)
 			return fd;

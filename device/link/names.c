@@ -119,12 +119,16 @@ int name_receive(int fd, void *message, size_t size, int *fds, int count)
 				 .msg_iovlen = 1,
 				 .msg_control = &control,
 				 .msg_controllen = sizeof(control) };
-	ssize_t length = recvmsg(fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	/* Only a look at first: the kernel drops descriptors that we have no room for. */
+	int peek = count ? MSG_PEEK : 0;
+	ssize_t length = recvmsg(fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC | peek);
 	int received[NAME_FDS_MAX];
 	int arrived = 0;
 
 	if (length < 0)
 		return errno;
+	if (peek && !(header.msg_flags & MSG_CTRUNC))
+		recv(fd, NULL, 0, MSG_DONTWAIT);
 	if (CMSG_FIRSTHDR(&header) && control.header.cmsg_type == SCM_RIGHTS) {
 		arrived = (int)((control.header.cmsg_len - CMSG_LEN(0)) / sizeof(int));
 		memcpy(received, CMSG_DATA(&control.header), arrived * sizeof(int));
@@ -135,9 +139,9 @@ int name_receive(int fd, void *message, size_t size, int *fds, int count)
 			fds[i] = received[i];
 		return 0;
 	}
-	while (arrived)
-		close(received[--arrived]);
-	if (header.msg_flags & MSG_CTRUNC)
+	for (int i = 0; i < arrived; i++)
+		close(received[i]);
+	if (header.msg_flags & MSG_CTRUNC && arrived < count)
 		return EMFILE;
 	return length ? EPROTO : EPIPE;
 }

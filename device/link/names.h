@@ -35,7 +35,10 @@ int name_bind(int fd, const char *name);
 int name_connect(int fd, const char *name, pid_t *peer_pid);
 /* One message, with `count` descriptors. */
 int name_send(int fd, const void *message, size_t size, const int *fds, int count);
-/* EPROTO unless it is of just that size and count, EAGAIN if there is none, EPIPE at the end. */
+/*
+ * EPROTO unless it is of just that size and count, EAGAIN if there is none, EPIPE at the end. After
+ * EMFILE it is still there.
+ */
 int name_receive(int fd, void *message, size_t size, int *fds, int count);
 
 #endif

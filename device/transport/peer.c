@@ -37,6 +37,7 @@ static struct {
 	struct peer_list hot;
 	struct peer *next_cold;
 	enum attention attention;
+	int shortage; /* the errno that was reported, until a link is made again */
 	struct peer_list all;
 	struct peer_list routes[ROUTE_BUCKETS];
 } peers;
@@ -61,6 +62,15 @@ bool link_exists(uint32_t route)
 	return find_peer(route);
 }
 
+/* Completions would blame the peer, or for a datagram show nothing at all. */
+static void report_shortage(int error)
+{
+	if (error != peers.shortage)
+		uhca_error("cannot make a link to another process, which will seem dead: %s",
+			   strerror(error));
+	peers.shortage = error;
+}
+
 static COLD struct peer *connect_peer(uint32_t route)
 {
 	int saved_errno = errno;
@@ -69,6 +79,10 @@ static COLD struct peer *connect_peer(uint32_t route)
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	error = route_lid(route) == identity_lid() ? local_connect(route) : mesh_connect(route);
+	if (error == EMFILE || error == ENFILE || error == ENOMEM)
+		report_shortage(error);
+	else if (!error)
+		peers.shortage = 0;
 	if (error)
 		uhca_explain("cannot reach QPs 0x%x to 0x%x at LID %u: %s",
 			     route_block(route) << BLOCK_SHIFT,
@@ -305,8 +319,11 @@ void link_broken(struct link *link)
 {
 	struct peer *peer = link->peer;
 
-	/* A ring holds few batches. A peer that closed its socket but sends on gets no more. */
-	for (int round = 0; round < 2 * PACKET_WINDOW && serve_fully(peer); round++)
+	/*
+	 * Its last ack may be recorded and never announced. A ring holds few batches: a peer that
+	 * closed its socket but sends on gets no more.
+	 */
+	for (int round = 0; round < 2 * PACKET_WINDOW && serve(peer, true, false); round++)
 		;
 	requester_peer_lost(peer);
 	destroy_peer(peer);

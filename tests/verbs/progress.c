@@ -131,3 +131,39 @@ TEST(sender_may_exit_right_after_its_completion, plain)
 	expect_received(ep, 0);
 	assert_pattern(ep->buffer, MIB, 1);
 }
+
+/* The sender's device is then spinning, so the receiver sees no need to announce its ack. */
+TEST(receiver_may_exit_while_the_sleeping_sender_has_other_traffic, plain)
+{
+	PAIR(busy, sink, .size = 16 * MIB, .depth = 1024);
+
+	for (int i = 0; i < 1024; i++)
+		post_send(busy, WRITE, .length = 16 * MIB);
+	for (int round = 0; round < 8; round++) {
+		struct peer *peer = peer_fork();
+		struct endpoint *ep = endpoint_to(peer, IMPATIENT);
+
+		if (peer->in_child) {
+			post_recv(ep);
+			for (int polls = 0; polls < 1000; polls++)
+				assert_ok(ibv_poll_cq(ep->recv_cq, 1, &(struct ibv_wc){ 0 }));
+			peer_send(peer, round);
+			expect_received(ep, 0);
+			_exit(0);
+		}
+		peer_receive(peer, round);
+		post_send(ep);
+		assert_ok(peer_wait(peer));
+		settle();
+		expect_sent(ep, 0);
+	}
+}
+
+TEST(qp_numbers_of_a_closed_device_stay_dead_when_it_opens_again)
+{
+	uint32_t first = make_endpoint()->self.qpn;
+
+	needs_uhca0("routes by QP number, and a peer may still have a link for the old ones");
+	destroy_owned();
+	assert_int_not_equal(make_endpoint()->self.qpn, first);
+}
