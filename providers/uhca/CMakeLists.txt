@@ -17,8 +17,9 @@ target_link_libraries(uhca-provider PRIVATE uhca-check uhca-verbs uhca-device uh
 target_link_options(uhca-provider PRIVATE
   LINKER:--version-script=${symbol_map} LINKER:-z,nodelete)
 set_property(TARGET uhca-provider APPEND PROPERTY LINK_DEPENDS ${symbol_map})
-# It finds libuhca-memwatch wherever the tree is put.
+# It finds libuhca-memwatch wherever the tree is put. The loader reads 16 bytes after the $, so a
+# shorter path makes memcheck report errors in every program.
 file(RELATIVE_PATH provider_to_lib /lib/${UHCA_PROVIDER_SUBDIR} /lib)
-set_target_properties(uhca-provider PROPERTIES
-                      BUILD_RPATH_USE_ORIGIN ON INSTALL_RPATH $ORIGIN/${provider_to_lib})
+set_target_properties(uhca-provider PROPERTIES BUILD_WITH_INSTALL_RPATH ON
+                      INSTALL_RPATH $ORIGIN/./././././${provider_to_lib})
 uhca_name_provider(uhca-provider ${UHCA_PROVIDER_DIR})

@@ -2,6 +2,7 @@
 /* Registered memory that is taken away gives an error completion, never a signal. */
 #include <signal.h>
 #include <sys/resource.h>
+#include <valgrind/memcheck.h>
 
 #include "tests/lib/test.h"
 
@@ -45,6 +46,8 @@ static void damage(struct endpoint *ep, enum damage kind)
 	uint8_t *half = ep->buffer + SIZE / 2;
 	int fd;
 
+	/* Memcheck would rightly object to the transfer. */
+	VALGRIND_DISABLE_ADDR_ERROR_REPORTING_IN_RANGE(half, SIZE / 2);
 	if (kind == UNMAP) {
 		assert_ok(munmap(half, SIZE / 2));
 	} else if (kind == PROTECT) {
