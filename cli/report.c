@@ -62,9 +62,6 @@ static const struct table {
 };
 /* clang-format on */
 
-#define for_each_field(field, table) \
-	for (const struct field *field = tables[table].fields; field->name; field++)
-
 static uint64_t value_of(const struct report *report, enum snapshot_table table, uint32_t record,
 			 const struct field *field)
 {
@@ -94,11 +91,12 @@ static void print_value(const struct field *field, uint64_t value)
 static void print_table(const struct report *report, enum snapshot_table table)
 {
 	printf("  %-3s", tables[table].title);
-	for_each_field(field, table) print_cell(field, field->name);
+	for (const struct field *field = tables[table].fields; field->name; field++)
+		print_cell(field, field->name);
 	putchar('\n');
 	for (uint32_t record = 0; record < report->header.records[table]; record++) {
 		fputs("     ", stdout);
-		for_each_field(field, table)
+		for (const struct field *field = tables[table].fields; field->name; field++)
 			print_value(field, value_of(report, table, record, field));
 		putchar('\n');
 	}
@@ -147,7 +145,7 @@ static void dump_table(const struct report *report, enum snapshot_table table)
 	for (uint32_t record = 0; record < report->header.records[table]; record++) {
 		json_t *object = json_object();
 
-		for_each_field(field, table)
+		for (const struct field *field = tables[table].fields; field->name; field++)
 			set(object, field->name,
 			    json_value(field, value_of(report, table, record, field)));
 		fputs(record ? ",\n  " : "\n  ", stdout);
