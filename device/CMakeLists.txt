@@ -22,6 +22,7 @@ add_library(uhca-device STATIC
   cm/ports.c
   fault/fault.c
   fault/severable.c
+  cm/remote.c
   guard/guard.c
   link/bulk.c
   link/bulk_copy.c

@@ -16,6 +16,8 @@
 
 /* A locally administered EUI-64: "uhca" in ASCII, then the LID. */
 #define UHCA_GUID_BASE 0x0200756863610000ULL
+/* The same on every host, as libibverbs reads it from the static sysfs tree. */
+#define UHCA_NODE_GUID (UHCA_GUID_BASE | 1)
 #define UHCA_SUBNET_PREFIX 0xfe80000000000000ULL
 
 /* 0, or errno if the network's settings are invalid. The first call of any here prints why. */
@@ -29,6 +31,11 @@ static inline uint16_t identity_lid(void)
 	const struct uhca_network *network = identity_network();
 
 	return network ? network->lid : 1;
+}
+
+static inline bool identity_shares_memory_with(uint16_t lid)
+{
+	return lid == identity_lid() && !(identity_network() && identity_network()->local_tcp);
 }
 
 /* Whether the LID names an address of our network. */

@@ -134,6 +134,7 @@ int uhca_network_read(struct uhca_network *network)
 	if (!has_key)
 		return invalid(
 			"a network (--network, UHCA_NETWORK) needs a key (--key, UHCA_KEY); make one with 'uhca keygen'");
+	network->local_tcp = uhca_setting_is_on("UHCA_LOCAL_TCP");
 	error = read_ports(network) ?: read_address(cidr, network) ?:
 				       uhca_key_read(path, network->key);
 	if (error)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The settings that join a process to other hosts: UHCA_NETWORK, UHCA_KEY and UHCA_PORTS. */
+/* The settings that join a process to other hosts: UHCA_NETWORK and those that go with it. */
 #ifndef UHCA_UTIL_NETWORK_H
 #define UHCA_UTIL_NETWORK_H
 
@@ -20,6 +20,7 @@ struct uhca_network {
 	uint16_t lid; /* the host part of our address; 0 if no network is asked for */
 	uint16_t first_port;
 	uint16_t ports;
+	bool local_tcp; /* the processes of this host use TCP too */
 	uint8_t key[UHCA_KEY_BYTES];
 };
 

@@ -180,6 +180,14 @@ int address_check_local(const union address *address)
 	return error;
 }
 
+/* 0 if the address is not of our network. */
+static uint16_t lid_of(const union address *address)
+{
+	if (!identity_network() || address->family != AF_INET)
+		return 0;
+	return uhca_network_lid(identity_network(), be32toh(address->v4.sin_addr.s_addr));
+}
+
 int address_resolve(const union address *destination, union address *source, uint16_t *lid)
 {
 	struct route route = { true, address_loopback(destination->family, 0) };
@@ -188,10 +196,10 @@ int address_resolve(const union address *destination, union address *source, uin
 	if (error)
 		return uhca_refuse(error, "rdma_cm: no route to %s: %s",
 				   address_format(destination).text, strerror(error));
-	if (!route.local)
+	*lid = route.local ? identity_lid() : lid_of(destination);
+	if (!*lid)
 		return uhca_refuse(ENODEV, "rdma_cm: %s is not on this fabric",
 				   address_format(destination).text);
 	*source = route.source;
-	*lid = identity_lid();
 	return 0;
 }

@@ -273,6 +273,26 @@ static void lose_peer(struct cm_id *id)
 		hear_disconnect(id, NULL);
 }
 
+static void redial(struct timer *timer);
+
+/*
+ * Programs such as perftest and qperf tell their client to connect, and listen only then. A real
+ * client is held up by its route query; ours keeps calling for a moment instead.
+ */
+static void get_no_answer(struct cm_id *id, int error)
+{
+	hang_up(id);
+	if (error == EHOSTUNREACH) {
+		uhca_explain("rdma_cm: %s takes no calls", address_format(&id->remote).text);
+		time_out(&id->timer);
+	} else if (id->redials < REDIALS) {
+		timer_start(&id->timer, FIRST_REDIAL_NS << id->redials++, redial);
+	} else {
+		uhca_explain("rdma_cm: nobody listens at %s", address_format(&id->remote).text);
+		hear_refusal(id, CM_REJECT_NO_SERVICE, CM_SIDR_UNSUPPORTED);
+	}
+}
+
 void connection_catch_up(struct cm_id *id)
 {
 	struct cm_message message;
@@ -282,6 +302,11 @@ void connection_catch_up(struct cm_id *id)
 
 		if (error == EAGAIN)
 			return;
+		if (id->state == CM_REQUEST_SENT &&
+		    (error == ECONNREFUSED || error == EHOSTUNREACH)) {
+			get_no_answer(id, error);
+			return;
+		}
 		if (error || !hear(id, &message)) {
 			lose_peer(id);
 			return;
@@ -360,12 +385,6 @@ static int check_connect(const struct cm_id *id, const struct rdma_ucm_conn_para
 	return id_require(id, IN(ROUTE_RESOLVED), "connect");
 }
 
-static void redial(struct timer *timer);
-
-/*
- * Programs such as perftest and qperf tell their client to connect, and listen only then. A real
- * client is held up by its route query; ours keeps calling for a moment instead.
- */
 static int dial(struct cm_id *id)
 {
 	struct service service = { id->local.port_space, id->remote };
@@ -375,17 +394,11 @@ static int dial(struct cm_id *id)
 	if (error && error != ECONNREFUSED && error != EHOSTUNREACH)
 		return uhca_refuse(error, "rdma_cm: cannot connect: %s", strerror(error));
 	enter(id, CM_REQUEST_SENT);
-	if (!error) {
+	if (error) {
+		get_no_answer(id, error);
+	} else {
 		adopt(id, conversation);
 		say(id, &id->request);
-	} else if (error == EHOSTUNREACH) {
-		uhca_explain("rdma_cm: %s takes no calls", address_format(&id->remote).text);
-		time_out(&id->timer);
-	} else if (id->redials < REDIALS) {
-		timer_start(&id->timer, FIRST_REDIAL_NS << id->redials++, redial);
-	} else {
-		uhca_explain("rdma_cm: nobody listens at %s", address_format(&id->remote).text);
-		hear_refusal(id, CM_REJECT_NO_SERVICE, CM_SIDR_UNSUPPORTED);
 	}
 	return 0;
 }

@@ -8,6 +8,7 @@
 
 #include "device/cm/path.h"
 #include "device/identity.h"
+#include "device/transport/group.h"
 #include "util/idmap.h"
 #include "util/log.h"
 
@@ -74,7 +75,8 @@ static void announce(const struct cm_group *group, const union address *address,
 int cm_group_join(struct cm_id *id, const union address *address, uint64_t user_handle,
 		  uint32_t *handle)
 {
-	int error = id_require(id, IN(BOUND) | IN(ADDR_RESOLVED), "join a group");
+	int error = id_require(id, IN(BOUND) | IN(ADDR_RESOLVED), "join a group")
+			    ?: group_check_fabric();
 	struct cm_group *group;
 
 	if (error)

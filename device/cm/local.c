@@ -7,6 +7,7 @@
 
 #include "device/cm/conversation.h"
 #include "device/cm/ports.h"
+#include "device/cm/remote.h"
 #include "device/identity.h"
 #include "device/link/names.h"
 #include "util/log.h"
@@ -21,6 +22,7 @@ struct local_conversation {
 struct conversation_listener {
 	struct watch watch;
 	struct timer backoff;
+	struct remote_listener *remote;
 	bool complained;
 	void (*called)(void *owner, struct conversation *conversation);
 	void *owner;
@@ -119,8 +121,10 @@ int conversation_listen(const struct service *service,
 
 	if (!new)
 		return ENOMEM;
-	error = watch_open(&new->watch, name_listen(port_name('L', service).text), EPOLLIN, answer);
+	error = watch_open(&new->watch, name_listen(port_name('L', service).text), EPOLLIN, answer)
+			?: remote_listen(service, called, owner, &new->remote);
 	if (error) {
+		watch_close(&new->watch);
 		free(new);
 		return error;
 	}
@@ -132,6 +136,7 @@ int conversation_listen(const struct service *service,
 
 void conversation_stop_listening(struct conversation_listener *listener)
 {
+	remote_stop_listening(listener->remote);
 	timer_stop(&listener->backoff);
 	watch_close(&listener->watch);
 	free(listener);
@@ -150,7 +155,7 @@ int conversation_dial(uint16_t lid, const struct service *service,
 	int fd;
 
 	if (lid != identity_lid())
-		return EHOSTUNREACH;
+		return remote_dial(lid, service, conversation);
 	for (size_t i = 0; i < ARRAY_SIZE(listeners) && error == ECONNREFUSED; i++) {
 		fd = name_socket();
 		if (fd < 0)

@@ -37,7 +37,7 @@ void path_describe(const struct cm_id *id, struct rdma_ucm_query_route_resp *rou
 	route->ibdev_index = NO_DEVICE_INDEX;
 	if (!id->has_device)
 		return;
-	route->node_guid = source.global.interface_id;
+	route->node_guid = htobe64(UHCA_NODE_GUID);
 	route->port_num = UHCA_PORT;
 	path->pkey = htobe16(UHCA_PKEY);
 	memcpy(path->sgid, &source, sizeof(source));

@@ -61,7 +61,7 @@ static int hear_hello(struct handshake *handshake, const struct door *door)
 	return handshake_send(handshake, sizeof(*challenge)) ?: EAGAIN;
 }
 
-static int hear_proof(struct handshake *handshake, const struct door *door)
+static int hear_proof(struct handshake *handshake, struct door *door)
 {
 	struct wire_handshake *said = &handshake->said;
 	int error = handshake_receive(handshake, &said->caller_proof.prefix,
@@ -71,7 +71,7 @@ static int hear_proof(struct handshake *handshake, const struct door *door)
 		return error;
 	if (!proof_holds(said, &said->caller_proof))
 		return refuse(handshake, VERDICT_WRONG_KEY);
-	if (door->admits && !door->admits(&said->hello))
+	if (!door->admits(door, &said->hello))
 		return refuse(handshake, VERDICT_CROSSED);
 	said->callee_proof.prefix = handshake_prefix(VERDICT_GO_ON);
 	said->callee_proof.stamp = handshake_stamp();

@@ -41,15 +41,15 @@ struct door {
 	struct timer backoff;
 	enum wire_purpose purpose;
 	uint64_t number; /* the block or service */
-	/* Optional. Whether to take a caller that has proved the key. */
-	bool (*admits)(const struct wire_hello *hello);
+	/* Whether to take a caller that has proved the key. */
+	bool (*admits)(struct door *door, const struct wire_hello *hello);
 	/* Takes over `fd`. */
 	void (*entered)(struct door *door, int fd, const struct wire_hello *hello);
 };
 
 extern const struct device_part handshake_part, doors_part;
 
-/* call.c. `hello` gives the purpose, `to_lid`, `from_block` and `to`. 0 or errno. */
+/* call.c. `hello` gives the purpose, `to_lid`, `from` and `to`. 0 or errno. */
 int call_start(struct call *call, const struct wire_hello *hello, uint16_t port,
 	       void (*ended)(struct call *call, int error));
 /* Does nothing to a call that has ended. */

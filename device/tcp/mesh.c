@@ -40,28 +40,36 @@ static uint16_t port_of(uint32_t block)
 
 static uint32_t route_of(const struct wire_hello *hello)
 {
-	return route_to(hello->from_lid, hello->from_block << BLOCK_SHIFT);
+	return route_to(hello->from_lid, hello->from << BLOCK_SHIFT);
+}
+
+static uint32_t route_called(const struct wire_hello *hello)
+{
+	return route_to(hello->to_lid, hello->to << BLOCK_SHIFT);
 }
 
 static struct stream *stream_with(const struct wire_hello *caller)
 {
 	struct stream *stream;
 
+	/* A process that calls itself needs both ends. */
+	if (route_of(caller) == route_called(caller))
+		return NULL;
 	LIST_FOREACH(stream, &mesh.streams, entry)
 		if (stream->link.route == route_of(caller) && stream->our_block == caller->to)
 			break;
 	return stream;
 }
 
-/* Of two calls that cross, the one from the lower LID wins. The loser may also come late. */
-static bool admits(const struct wire_hello *hello)
+/* Of two calls that cross, the one from the lower route wins. The loser may also come late. */
+static bool admits(struct door *door, const struct wire_hello *hello)
 {
 	const struct stream *stream = stream_with(hello);
 
 	if (!stream)
 		return true;
 	if (!stream_is_connected(stream))
-		return hello->from_lid < hello->to_lid || !stream->call.handshake.watch.id;
+		return route_of(hello) < route_called(hello) || !stream->call.handshake.watch.id;
 	return hello->stamp.process != stream->their_stamp.process ||
 	       hello->stamp.serial > stream->their_stamp.serial;
 }
@@ -137,7 +145,7 @@ int mesh_connect(uint32_t route)
 {
 	const struct wire_hello hello = { .prefix.code = PURPOSE_LINK,
 					  .to_lid = route_lid(route),
-					  .from_block = mesh.home_block,
+					  .from = mesh.home_block,
 					  .to = route_block(route) };
 	struct stream *stream;
 	int error;

@@ -11,6 +11,10 @@
 #define WIRE_MAGIC "uhca"
 #define WIRE_TOKEN_BYTES 32
 #define WIRE_MAX_PAYLOAD ((size_t)256 * 1024)
+/* In the number of a conversation: it has had a connection before. */
+#define WIRE_RESUMING (1U << 31)
+/* Spreads the services over the range of ports. */
+#define WIRE_SERVICE_STRIDE 61
 
 enum wire_purpose {
 	PURPOSE_LINK = 1,
@@ -23,7 +27,7 @@ enum wire_verdict {
 	VERDICT_WRONG_NETWORK,
 	VERDICT_WRONG_KEY,
 	VERDICT_NOT_HERE, /* the port belongs to another fabric, block or service */
-	VERDICT_CROSSED,  /* another connection between the two wins */
+	VERDICT_CROSSED,  /* another connection wins, or the conversation is over */
 	VERDICTS,
 };
 
@@ -44,8 +48,8 @@ struct wire_hello {
 	struct wire_prefix prefix;
 	uint16_t from_lid;
 	uint16_t to_lid;
-	uint32_t from_block;
-	uint64_t to; /* a block, or a service */
+	uint32_t from; /* a block, or the number of a conversation */
+	uint64_t to;   /* a block, or a service */
 	struct wire_stamp stamp;
 	uint8_t nonce[WIRE_TOKEN_BYTES];
 	char fabric[64];

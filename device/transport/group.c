@@ -52,6 +52,14 @@ static void name_group(char name[NAME_LENGTH_MAX + 1], const uint8_t gid[16], ui
 		name += sprintf(name, "%02x", gid[i]);
 }
 
+int group_check_fabric(void)
+{
+	if (!identity_network())
+		return 0;
+	uhca_error("multicast does not cross hosts, and so is off with --network");
+	return EOPNOTSUPP;
+}
+
 int group_join(const uint8_t gid[16], uint16_t lid, struct group **group)
 {
 	char name[NAME_LENGTH_MAX + 1];
@@ -59,7 +67,7 @@ int group_join(const uint8_t gid[16], uint16_t lid, struct group **group)
 	int error;
 
 	name_group(name, gid, lid);
-	error = segment_join(&group_kind, name, O_CREAT, &segment);
+	error = group_check_fabric() ?: segment_join(&group_kind, name, O_CREAT, &segment);
 	if (!error)
 		*group = container_of(segment, struct group, segment);
 	return error;

@@ -27,6 +27,9 @@ static inline bool is_multicast_address(const uint8_t gid[16], uint16_t lid)
 	return gid[0] == 0xff && lid >= MULTICAST_LID_FIRST && lid <= MULTICAST_LID_LAST;
 }
 
+/* 0, or EOPNOTSUPP if the fabric has other hosts, whose members would miss every datagram. */
+int group_check_fabric(void);
+
 /* Waits as segment_join() does. 0 or errno. */
 int group_join(const uint8_t gid[16], uint16_t lid, struct group **group);
 void group_leave(struct group *group);

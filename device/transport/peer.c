@@ -78,7 +78,8 @@ static COLD struct peer *connect_peer(uint32_t route)
 	int error;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	error = route_lid(route) == identity_lid() ? local_connect(route) : mesh_connect(route);
+	error = identity_shares_memory_with(route_lid(route)) ? local_connect(route)
+							      : mesh_connect(route);
 	if (error == EMFILE || error == ENFILE || error == ENOMEM)
 		report_shortage(error);
 	else if (!error)

@@ -35,10 +35,11 @@
 static struct ib_uverbs_query_device_resp base_attributes(void)
 {
 	__be64 guid = gid_of_lid(identity_lid()).global.interface_id;
+	bool multicast = !identity_network();
 
 	return (struct ib_uverbs_query_device_resp){
 		.fw_ver = FIRMWARE_VERSION,
-		.node_guid = guid,
+		.node_guid = htobe64(UHCA_NODE_GUID),
 		.sys_image_guid = guid,
 		.max_mr_size = UINT64_MAX,
 		.page_size_cap = -(uint64_t)sysconf(_SC_PAGESIZE),
@@ -61,9 +62,9 @@ static struct ib_uverbs_query_device_resp base_attributes(void)
 		 */
 		.atomic_cap = IBV_ATOMIC_HCA,
 		.max_mw = UHCA_MAX_MW,
-		.max_mcast_grp = UHCA_MAX_GROUPS,
-		.max_mcast_qp_attach = UHCA_MAX_GROUP_QPS,
-		.max_total_mcast_qp_attach = UHCA_MAX_ATTACHMENTS,
+		.max_mcast_grp = multicast ? UHCA_MAX_GROUPS : 0,
+		.max_mcast_qp_attach = multicast ? UHCA_MAX_GROUP_QPS : 0,
+		.max_total_mcast_qp_attach = multicast ? UHCA_MAX_ATTACHMENTS : 0,
 		.max_ah = UHCA_MAX_AH,
 		.max_srq = UHCA_MAX_SRQ,
 		.max_srq_wr = UHCA_MAX_SRQ_WR,

@@ -1,0 +1,336 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+#include "device/cm/remote.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "device/identity.h"
+#include "device/tcp/handshake.h"
+#include "util/log.h"
+
+#define CANDIDATES 16
+#define MESSAGES_MAX 8
+/* Calls to a host that does not answer, each of which lasts TCP_SILENCE_NS. */
+#define SILENT_CALLS 20
+/* How long the callee waits for the caller to come back after a reset. */
+#define RESUME_NS (5 * NS_PER_SEC)
+
+/* Stays open for its conversations, after it has stopped listening. */
+struct remote_listener {
+	struct door door;
+	void (*called)(void *owner, struct conversation *conversation);
+	void *owner; /* NULL once it has stopped */
+	LIST_HEAD(, remote) answered;
+};
+
+struct remote {
+	struct conversation base;
+	struct watch socket;
+	struct call call;
+	struct timer timer;
+	struct wire_hello hello;
+	int error; /* the hang-up */
+
+	struct remote_listener *listener; /* NULL at the caller */
+	LIST_ENTRY(remote) entry;
+	unsigned int candidate, silent_calls;
+
+	/* Each connection carries all messages from the first; those heard before are skipped. */
+	struct cm_message said[MESSAGES_MAX];
+	unsigned int said_count, heard_count, arrived_count;
+	struct cm_message arriving;
+	size_t arriving_bytes;
+};
+
+static struct remote *to_remote(struct conversation *conversation)
+{
+	return container_of(conversation, struct remote, base);
+}
+
+static uint32_t number_of(const struct service *service)
+{
+	return (uint32_t)service->port_space << 16 | be16toh(service->address.port);
+}
+
+static unsigned int candidates(void)
+{
+	return MIN(identity_network()->ports, CANDIDATES);
+}
+
+static uint16_t candidate_port(uint32_t number, unsigned int candidate)
+{
+	const struct uhca_network *network = identity_network();
+
+	return network->first_port + (number * WIRE_SERVICE_STRIDE + candidate) % network->ports;
+}
+
+static bool is_resuming(const struct wire_hello *hello)
+{
+	return hello->from & WIRE_RESUMING;
+}
+
+static void tell_owner(struct timer *timer)
+{
+	struct conversation *conversation = &container_of(timer, struct remote, timer)->base;
+
+	conversation->readable(conversation->owner);
+}
+
+static void hang_up(struct remote *remote, int error)
+{
+	remote->error = error;
+	timer_start(&remote->timer, 0, tell_owner);
+}
+
+static void socket_ready(struct watch *watch, uint32_t events)
+{
+	tell_owner(&container_of(watch, struct remote, socket)->timer);
+}
+
+/* A socket has room for all messages. If sending fails, reading will tell why. */
+static void use_socket(struct remote *remote, int fd)
+{
+	int error;
+
+	timer_stop(&remote->timer);
+	watch_close(&remote->socket);
+	remote->arrived_count = remote->arriving_bytes = remote->silent_calls = 0;
+	error = watch_open(&remote->socket, fd, EPOLLIN, socket_ready);
+	if (error)
+		hang_up(remote, error);
+	else
+		send_now(fd, remote->said, remote->said_count * sizeof(*remote->said));
+}
+
+static void call_ended(struct call *call, int error);
+
+static void call_candidate(struct remote *remote)
+{
+	if (call_start(&remote->call, &remote->hello,
+		       candidate_port(remote->hello.to, remote->candidate), call_ended))
+		hang_up(remote, EHOSTUNREACH);
+}
+
+static void call_ended(struct call *call, int error)
+{
+	struct remote *remote = container_of(call, struct remote, call);
+	bool resuming = is_resuming(&remote->hello);
+	bool silent = error == ETIMEDOUT && (!call->handshake.done || resuming);
+
+	if (!error) {
+		remote->hello.from |= WIRE_RESUMING;
+		use_socket(remote, watch_release(&call->handshake.watch));
+		return;
+	}
+	/* A process that is stopped holds this port. It may be the one that we want. */
+	if (error == ETIMEDOUT && !silent)
+		remote->silent_calls++;
+	if (error == EACCES || error == EHOSTUNREACH ||
+	    (silent && ++remote->silent_calls >= SILENT_CALLS))
+		hang_up(remote, EHOSTUNREACH);
+	else if (silent || (!resuming && ++remote->candidate < candidates()))
+		call_candidate(remote);
+	else if (resuming || !remote->silent_calls)
+		hang_up(remote, ECONNREFUSED);
+	else {
+		remote->candidate = remote->silent_calls = 0;
+		call_candidate(remote);
+	}
+}
+
+static void caller_stayed_away(struct timer *timer)
+{
+	hang_up(container_of(timer, struct remote, timer), ECONNRESET);
+}
+
+static void repair(struct remote *remote)
+{
+	watch_close(&remote->socket);
+	if (remote->listener)
+		timer_start(&remote->timer, RESUME_NS, caller_stayed_away);
+	else
+		call_candidate(remote);
+}
+
+static void remote_send(struct conversation *conversation, const struct cm_message *message)
+{
+	struct remote *remote = to_remote(conversation);
+
+	if (remote->said_count == MESSAGES_MAX) {
+		hang_up(remote, EMSGSIZE);
+		return;
+	}
+	remote->said[remote->said_count++] = *message;
+	/* That uses up a pending reset, after which the end would look like an orderly one. */
+	if (remote->socket.id &&
+	    send_now(remote->socket.fd, message, sizeof(*message)) == ECONNRESET)
+		repair(remote);
+}
+
+static int remote_receive(struct conversation *conversation, struct cm_message *message)
+{
+	struct remote *remote = to_remote(conversation);
+
+	while (remote->socket.id && !remote->error) {
+		ssize_t got =
+			recv(remote->socket.fd, (char *)&remote->arriving + remote->arriving_bytes,
+			     sizeof(*message) - remote->arriving_bytes, 0);
+
+		if (!got)
+			return EPIPE;
+		if (got < 0) {
+			if (errno != EAGAIN)
+				repair(remote);
+			break;
+		}
+		remote->arriving_bytes = (remote->arriving_bytes + got) % sizeof(*message);
+		if (!remote->arriving_bytes && ++remote->arrived_count > remote->heard_count) {
+			remote->heard_count++;
+			*message = remote->arriving;
+			return 0;
+		}
+	}
+	return remote->error ?: EAGAIN;
+}
+
+static void release_listener(struct remote_listener *listener)
+{
+	if (listener->owner || !LIST_EMPTY(&listener->answered))
+		return;
+	door_close(&listener->door);
+	free(listener);
+}
+
+static void remote_close(struct conversation *conversation)
+{
+	struct remote *remote = to_remote(conversation);
+
+	/* Unread bytes would turn the end into a reset. */
+	if (remote->socket.id)
+		recv(remote->socket.fd, remote->said, sizeof(remote->said), 0);
+	watch_close(&remote->socket);
+	call_cancel(&remote->call);
+	timer_stop(&remote->timer);
+	if (remote->listener) {
+		LIST_REMOVE(remote, entry);
+		release_listener(remote->listener);
+	}
+	free(remote);
+}
+
+static struct remote *create_remote(const struct wire_hello *hello)
+{
+	static const struct conversation_ops ops = { remote_send, remote_receive, remote_close };
+	struct remote *remote = calloc(1, sizeof(*remote));
+
+	if (remote) {
+		remote->base.ops = &ops;
+		remote->hello = *hello;
+	}
+	return remote;
+}
+
+int remote_dial(uint16_t lid, const struct service *service, struct conversation **conversation)
+{
+	static uint32_t dialled;
+	struct remote *remote;
+
+	if (!identity_reaches(lid))
+		return EHOSTUNREACH;
+	remote = create_remote(&(struct wire_hello){ .prefix.code = PURPOSE_CONVERSATION,
+						     .to_lid = lid,
+						     .from = ++dialled & ~WIRE_RESUMING,
+						     .to = number_of(service) });
+	if (!remote)
+		return ENOMEM;
+	call_candidate(remote);
+	*conversation = &remote->base;
+	return 0;
+}
+
+static struct remote *find_answered(struct door *door, const struct wire_hello *hello)
+{
+	struct remote *remote;
+
+	LIST_FOREACH(remote, &container_of(door, struct remote_listener, door)->answered, entry)
+		if (remote->hello.stamp.process == hello->stamp.process &&
+		    remote->hello.from == (hello->from & ~WIRE_RESUMING))
+			break;
+	return remote;
+}
+
+static bool admits(struct door *door, const struct wire_hello *hello)
+{
+	if (is_resuming(hello))
+		return find_answered(door, hello);
+	return container_of(door, struct remote_listener, door)->owner;
+}
+
+static void entered(struct door *door, int fd, const struct wire_hello *hello)
+{
+	struct remote_listener *listener = container_of(door, struct remote_listener, door);
+	struct remote *remote =
+		is_resuming(hello) ? find_answered(door, hello) : create_remote(hello);
+
+	if (!remote) {
+		close(fd);
+		return;
+	}
+	use_socket(remote, fd);
+	if (is_resuming(hello))
+		return;
+	remote->listener = listener;
+	LIST_INSERT_HEAD(&listener->answered, remote, entry);
+	listener->called(listener->owner, &remote->base);
+}
+
+static bool is_addressable(const struct service *service)
+{
+	union address ours;
+
+	if (!identity_network())
+		return false;
+	if (address_is_any(&service->address))
+		return service->both_families || service->address.family == AF_INET;
+	ours.v4 = tcp_address(identity_lid(), 0);
+	return address_same_host(&service->address, &ours);
+}
+
+int remote_listen(const struct service *service,
+		  void (*called)(void *owner, struct conversation *conversation), void *owner,
+		  struct remote_listener **listener)
+{
+	struct remote_listener *new;
+	int error = EADDRINUSE;
+
+	*listener = NULL;
+	if (!is_addressable(service))
+		return 0;
+	new = malloc(sizeof(*new));
+	if (!new)
+		return ENOMEM;
+	*new = (struct remote_listener){ .door = { .purpose = PURPOSE_CONVERSATION,
+						   .number = number_of(service),
+						   .admits = admits,
+						   .entered = entered },
+					 .called = called,
+					 .owner = owner };
+	for (unsigned int i = 0; i < candidates() && error == EADDRINUSE; i++)
+		error = door_open(&new->door, candidate_port(new->door.number, i));
+	if (error) {
+		free(new);
+		return uhca_refuse(error, "rdma_cm: %s gets no TCP port of --ports",
+				   address_format(&service->address).text);
+	}
+	*listener = new;
+	return 0;
+}
+
+void remote_stop_listening(struct remote_listener *listener)
+{
+	if (!listener)
+		return;
+	listener->owner = NULL;
+	release_listener(listener);
+}
