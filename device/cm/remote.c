@@ -13,6 +13,8 @@
 #define MESSAGES_MAX 8
 /* Calls to a host that does not answer, each of which lasts TCP_SILENCE_NS. */
 #define SILENT_CALLS 20
+/* Calls that are reset in the handshake. */
+#define RESET_CALLS 4
 /* How long the callee waits for the caller to come back after a reset. */
 #define RESUME_NS (5 * NS_PER_SEC)
 
@@ -34,7 +36,7 @@ struct remote {
 
 	struct remote_listener *listener; /* NULL at the caller */
 	LIST_ENTRY(remote) entry;
-	unsigned int candidate, silent_calls;
+	unsigned int candidate, silent_calls, resets;
 
 	/* Each connection carries all messages from the first; those heard before are skipped. */
 	struct cm_message said[MESSAGES_MAX];
@@ -95,7 +97,7 @@ static void use_socket(struct remote *remote, int fd)
 
 	timer_stop(&remote->timer);
 	watch_close(&remote->socket);
-	remote->arrived_count = remote->arriving_bytes = remote->silent_calls = 0;
+	remote->arrived_count = remote->arriving_bytes = remote->silent_calls = remote->resets = 0;
 	error = watch_open(&remote->socket, fd, EPOLLIN, socket_ready);
 	if (error)
 		hang_up(remote, error);
@@ -126,8 +128,10 @@ static void call_ended(struct call *call, int error)
 	/* A process that is stopped holds this port. It may be the one that we want. */
 	if (error == ETIMEDOUT && !silent)
 		remote->silent_calls++;
-	if (error == EACCES || error == EHOSTUNREACH ||
-	    (silent && ++remote->silent_calls >= SILENT_CALLS))
+	if (error == ECONNRESET && remote->resets++ < RESET_CALLS)
+		call_candidate(remote);
+	else if (error == EACCES || error == EHOSTUNREACH ||
+		 (silent && ++remote->silent_calls >= SILENT_CALLS))
 		hang_up(remote, EHOSTUNREACH);
 	else if (silent || (!resuming && ++remote->candidate < candidates()))
 		call_candidate(remote);

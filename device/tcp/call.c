@@ -23,6 +23,8 @@ static void end(struct call *call, int error)
 	timer_stop(&call->handshake.timer);
 	if (error)
 		call_cancel(call);
+	else
+		tcp_keep_alive(call->handshake.watch.fd, false);
 	call->ended(call, error);
 }
 
@@ -62,6 +64,7 @@ static int advance(struct handshake *handshake)
 		if (error)
 			return error;
 		watch_change(&handshake->watch, EPOLLIN);
+		tcp_keep_alive(handshake->watch.fd, true);
 		timer_start(&handshake->timer, HANDSHAKE_NS, took_too_long);
 		return EAGAIN;
 	}

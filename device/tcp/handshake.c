@@ -36,6 +36,14 @@ static void set_option(int fd, int level, int option, int value)
 	setsockopt(fd, level, option, &value, sizeof(value));
 }
 
+void tcp_keep_alive(int fd, bool on)
+{
+	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 1);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, 1);
+	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, on);
+}
+
 /* Accepted sockets inherit the options. */
 int tcp_socket(uint16_t port)
 {

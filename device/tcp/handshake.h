@@ -64,6 +64,8 @@ void door_close(struct door *door);
 struct sockaddr_in tcp_address(uint16_t lid, uint16_t port);
 /* A socket that is bound to our address, or -1 with errno set. Port 0 is for calling. */
 int tcp_socket(uint16_t port);
+/* Has the kernel find out within two seconds if the other end of an idle socket is gone. */
+void tcp_keep_alive(int fd, bool on);
 struct wire_prefix handshake_prefix(uint16_t code);
 struct wire_stamp handshake_stamp(void);
 const char *handshake_fabric(void);

@@ -11,6 +11,10 @@
 #include "device/tcp/stream.h"
 #include "util/log.h"
 
+/* The call that wins over ours may fail in its turn. */
+#define CROSSED_WAIT_NS (100 * NS_PER_MS)
+#define CROSSED_REDIALS (HANDSHAKE_NS / CROSSED_WAIT_NS)
+#define RESET_REDIALS 3
 #define LINGER_NS NS_PER_SEC
 #define LINGER_STEP_US 200
 
@@ -115,9 +119,33 @@ int mesh_claim_block(uint32_t block)
 	return 0;
 }
 
-static void winner_is_missing(struct timer *timer)
+static void call_ended(struct call *call, int error);
+
+static void call_failed_at_once(struct timer *timer)
 {
-	stream_break(container_of(timer, struct stream, call.handshake.timer), true);
+	stream_break(container_of(timer, struct stream, call.handshake.timer), false);
+}
+
+/* 0, or errno, and then the link is about to break. */
+static int dial(struct stream *stream)
+{
+	const struct wire_hello hello = { .prefix.code = PURPOSE_LINK,
+					  .to_lid = route_lid(stream->link.route),
+					  .from = stream->our_block,
+					  .to = route_block(stream->link.route) };
+	int error = call_start(&stream->call, &hello, port_of(hello.to), call_ended);
+
+	if (error)
+		timer_start(&stream->call.handshake.timer, 0, call_failed_at_once);
+	if (error == EMFILE)
+		uhca_error("no descriptor is left for a link to LID %u; raise 'ulimit -n'",
+			   hello.to_lid);
+	return error;
+}
+
+static void dial_again(struct timer *timer)
+{
+	dial(container_of(timer, struct stream, call.handshake.timer));
 }
 
 static void call_ended(struct call *call, int error)
@@ -127,8 +155,10 @@ static void call_ended(struct call *call, int error)
 	if (!error) {
 		stream->their_stamp = call->handshake.said.callee_proof.stamp;
 		stream_connect(stream, watch_release(&call->handshake.watch));
-	} else if (error == EALREADY) {
-		timer_start(&call->handshake.timer, TCP_SILENCE_NS, winner_is_missing);
+	} else if (error == EALREADY && stream->redials++ < CROSSED_REDIALS) {
+		timer_start(&call->handshake.timer, CROSSED_WAIT_NS, dial_again);
+	} else if (error == ECONNRESET && stream->redials++ < RESET_REDIALS) {
+		dial(stream);
 	} else {
 		uhca_explain("cannot reach TCP port %u at LID %u: %s", call->port,
 			     call->handshake.lid, strerror(error));
@@ -136,33 +166,17 @@ static void call_ended(struct call *call, int error)
 	}
 }
 
-static void call_failed_at_once(struct timer *timer)
-{
-	stream_break(container_of(timer, struct stream, call.handshake.timer), false);
-}
-
 int mesh_connect(uint32_t route)
 {
-	const struct wire_hello hello = { .prefix.code = PURPOSE_LINK,
-					  .to_lid = route_lid(route),
-					  .from = mesh.home_block,
-					  .to = route_block(route) };
 	struct stream *stream;
-	int error;
 
-	if (!identity_reaches(hello.to_lid) || !has_port(hello.to))
+	if (!identity_reaches(route_lid(route)) || !has_port(route_block(route)))
 		return EHOSTUNREACH;
 	stream = stream_create(&mesh.streams, route);
 	if (!stream)
 		return ENOMEM;
 	stream->our_block = mesh.home_block;
-	error = call_start(&stream->call, &hello, port_of(hello.to), call_ended);
-	if (error)
-		timer_start(&stream->call.handshake.timer, 0, call_failed_at_once);
-	if (error == EMFILE)
-		uhca_error("no descriptor is left for a link to LID %u; raise 'ulimit -n'",
-			   hello.to_lid);
-	return error;
+	return dial(stream);
 }
 
 static void settle(struct timer *timer)

@@ -37,6 +37,7 @@ struct stream {
 	uint32_t our_block;
 	struct wire_stamp their_stamp;
 	struct call call;
+	unsigned int redials;
 
 	struct inbox *inbox;
 	struct outbox *outbox;

@@ -16,3 +16,47 @@ endfunction()
 over_tcp("" atomic faults rdma send)
 over_tcp(slow cq cq_ex device drain events fork largest limits progress protection qp queues
          regions retry revoke sizes srq srq_model srq_refill threads unreliable windows wr xrc)
+
+uhca_script_tests(settings)
+
+# on_hosts(NAME COUNT LABEL SCRIPT [ARG]...)
+function(on_hosts name count label script)
+  uhca_add_test(hosts.${name} TIMEOUT 1800 LABELS plain ${label}
+                ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tools
+                COMMAND ${hosts} ${count} python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
+endfunction()
+
+foreach(test documented_format_is_spoken bad_callers_are_refused callee_explains_another_version
+        caller_checks_the_callee unfinished_handshakes_are_bounded
+        listens_only_on_the_networks_address both_users_hear_of_a_wrong_key)
+  on_hosts(${test} 2 "" handshake.py ${test})
+endforeach()
+
+# programs(LABEL CHECK ARGUMENTS...): a test on two hosts for each string of arguments.
+function(programs label check)
+  foreach(arguments IN LISTS ARGN)
+    string(REPLACE " " "" name "${arguments}")
+    separate_arguments(arguments)
+    on_hosts(${name} 2 "${label}" programs.py ${check} ${arguments})
+  endforeach()
+endfunction()
+programs("" pingpong ibv_srq_pingpong)
+programs(slow pingpong "ibv_srq_pingpong -e -c" "ibv_rc_pingpong -g 0" "ibv_uc_pingpong -c"
+         "ibv_ud_pingpong -g 0")
+programs("" perftest ib_write_lat "ib_send_bw -R")
+programs(slow perftest ib_send_lat ib_read_lat ib_atomic_lat "ib_send_bw -b" "ib_write_bw -q 64"
+         "ib_read_bw -e" ib_atomic_bw "ib_send_bw -c UD" "ib_write_bw -c UC" "ib_send_lat -c XRC")
+programs(slow cm_pair ucmatose udaddy)
+on_hosts(rping 2 "" programs.py rping)
+on_hosts(rping-loss 2 slow programs.py rping "numgen inc mod 20 == 7 drop")
+on_hosts(rping-reset 2 "" programs.py rping_with_its_conversation_reset)
+on_hosts(cm-refusals 2 slow programs.py cm_refusals)
+
+find_package(MPI REQUIRED COMPONENTS C)
+add_executable(all-to-all all-to-all.c)
+target_link_libraries(all-to-all PRIVATE MPI::MPI_C)
+set_target_properties(all-to-all PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(uhca ${CMAKE_BINARY_DIR}/bin/uhca)
+on_hosts(all-to-all-3 3 "" programs.py all_to_all ${uhca} 3 $<TARGET_FILE:all-to-all>)
+on_hosts(all-to-all-32 32 slow programs.py all_to_all ${uhca} 32 $<TARGET_FILE:all-to-all>)
+on_hosts(hpcc 4 slow programs.py hpcc ${uhca})

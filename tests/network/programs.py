@@ -1,0 +1,118 @@
+# SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+"""programs.py NAME [ARG]...: runs stock programs on the hosts that `hosts` has made."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from pair import cm_listening, listening, main, run, skip
+
+SERVER = "10.77.0.1"
+ON_HOST_2 = ["nsenter", "--net=/run/netns/2"]
+EXAMPLE_PORT = 18515
+CM_PORT = 7174
+
+
+def between_hosts(*command, ready=listening(EXAMPLE_PORT)):
+    return run(command, [*ON_HOST_2, *command, SERVER], ready=ready)
+
+
+def pingpong(program, *flags):
+    result = between_hosts(program, *flags)
+    result.find("local address: +LID 0x0002")
+    result.find("remote address: +LID 0x0001")
+    result.require("invalid data" not in result.transcript, "the data differs")
+    result.require_traffic(tx_messages=2000, rx_messages=2000)
+
+
+def perftest(program, *flags):
+    ready = cm_listening(EXAMPLE_PORT) if "-R" in flags else listening(EXAMPLE_PORT)
+    result = between_hosts(program, "-F", "-C" if program.endswith("_lat") else "-N", "-n", 100,
+                           *flags, ready=ready)
+    result.find(r"^ \d+ +100 ")
+    result.require_traffic(tx_messages=100)
+    result.require(not result.counters["error_completions"], "there were error completions")
+
+
+def rping(rule="accept"):
+    common = ["-a", SERVER, "-p", CM_PORT, "-C", 200, "-S", 4096, "-V"]
+    chain = f"type filter hook input priority 0; ip protocol tcp {rule};"
+    subprocess.run(["nft", f"table ip t {{ chain c {{ {chain} }}; }}"], check=True)
+    result = run(["rping", "-s", *common], [*ON_HOST_2, "rping", "-c", *common],
+                 ready=cm_listening(CM_PORT))
+    result.require("mismatch" not in result.transcript, "the data differs")
+    result.require_traffic(tx_messages=6 * 200)
+
+
+def rping_with_its_conversation_reset():
+    """Every connection is cut once, among them the idle one that carries the disconnection."""
+    common = ["-a", SERVER, "-p", CM_PORT, "-C", 3000, "-V", "-v"]
+    cut = ('"$@" | { head -n 100 >/dev/null; ss -HK state established | grep -c . ; '
+           'cat >/dev/null; }')
+    result = run(["rping", "-s", *common],
+                 [*ON_HOST_2, "bash", "-o", "pipefail", "-c", cut, "-", "rping", "-c", *common],
+                 ready=cm_listening(CM_PORT))
+    result.find("^2$")
+    result.require_traffic(tx_messages=6 * 3000)
+
+
+def cm_pair(program):
+    command = [program, "-c", 8, "-C", 10]
+    result = run(command, [*ON_HOST_2, *command, "-s", SERVER], ready=cm_listening(
+        CM_PORT if program == "udaddy" else 7471))
+    result.require_traffic(tx_messages=160, rx_messages=160)
+
+
+def cm_refusals():
+    def event(address):
+        return run(["sh", "-c", f"! rping -c -a {address} -C 1"]).outputs[0]
+
+    assert "RDMA_CM_EVENT_REJECTED, error 8" in event("10.77.0.2")
+    assert "RDMA_CM_EVENT_UNREACHABLE" in event("10.77.0.99")
+    assert "RDMA_CM_EVENT_ADDR_ERROR" in event("10.77.200.1")
+
+
+def mpirun(uhca, hosts, ranks, *command):
+    """The line in docs/network.md, with `rsh` in place of ssh."""
+    names = ",".join(f"10.77.0.{host}:{ranks // hosts}" for host in range(1, hosts + 1))
+    return ["mpirun", "--allow-run-as-root", "--bind-to", "none",
+            "--mca", "plm_rsh_agent", Path(__file__).with_name("rsh"),
+            "--mca", "plm_rsh_no_tree_spawn", 1, "--mca", "mpi_yield_when_idle", 1,
+            "-x", "UHCA_COUNTERS", "-x", "UHCA_FABRIC",
+            "-H", names, "--mca", "pml", "ucx", "--mca", "pml_ucx_tls", "any",
+            "--mca", "pml_ucx_devices", "any", "--mca", "btl", "self",
+            "-x", "UCX_TLS=rc_verbs,ud_verbs,self",
+            uhca, "run", "--network", os.environ["UHCA_NETWORK"], "--key", os.environ["UHCA_KEY"],
+            "--", *command]
+
+
+def hpcc(uhca):
+    sample = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
+    if not shutil.which("hpcc") or not sample.exists():
+        skip("Debian's hpcc is not installed")
+    with tempfile.TemporaryDirectory() as folder:
+        settings = re.sub(r"(?m)^\d+(?= +Qs)", "4", sample.read_text())
+        Path(folder, "hpccinf.txt").write_text(re.sub(r"(?m)^\d+(?= +Ns)", "400", settings))
+        result = run(["env", "-C", folder, *mpirun(uhca, 4, 8, "hpcc")], timeout=1700)
+        report = Path(folder, "hpccoutf.txt").read_text()
+    for line in ("Success=1", "CommWorldProcs=8", "MPIRandomAccess_Errors=0", "PASSED"):
+        result.require(line in report, f"{line} is missing from:\n{report}")
+    result.require("FAILED" not in report, f"a check failed:\n{report}")
+    result.require_traffic(tx_messages=10000, tx_bytes=100 << 20)
+
+
+def all_to_all(uhca, hosts, program):
+    hosts = int(hosts)
+    result = run(mpirun(uhca, hosts, hosts, program), timeout=800)
+    result.find(f"^verified on {hosts} hosts$")
+    result.require_traffic(tx_bytes=hosts * (hosts - 1) * (64 << 10))
+
+
+CHECKS = {check.__name__: check for check in
+          (pingpong, perftest, rping, rping_with_its_conversation_reset, cm_pair, cm_refusals, hpcc,
+           all_to_all)}
+main(CHECKS[sys.argv[1]], *sys.argv[2:])
