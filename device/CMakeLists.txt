@@ -20,9 +20,9 @@ add_library(uhca-device STATIC
   cm/message.c
   cm/path.c
   cm/ports.c
+  cm/remote.c
   fault/fault.c
   fault/severable.c
-  cm/remote.c
   guard/guard.c
   link/bulk.c
   link/bulk_copy.c

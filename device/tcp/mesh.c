@@ -137,9 +137,6 @@ static int dial(struct stream *stream)
 
 	if (error)
 		timer_start(&stream->call.handshake.timer, 0, call_failed_at_once);
-	if (error == EMFILE)
-		uhca_error("no descriptor is left for a link to LID %u; raise 'ulimit -n'",
-			   hello.to_lid);
 	return error;
 }
 

@@ -14,8 +14,13 @@ function(over_tcp label)
   endforeach()
 endfunction()
 over_tcp("" atomic faults rdma send)
-over_tcp(slow cq cq_ex device drain events fork largest limits progress protection qp queues
-         regions retry revoke sizes srq srq_model srq_refill threads unreliable windows wr xrc)
+over_tcp(slow cq cq_ex device drain events fork largest progress protection qp queues
+         regions retry revoke sizes srq srq_model srq_refill threads unreliable windows wr)
+uhca_add_test(tcp.many_qps LABELS slow plain
+              COMMAND ${two_hosts} $<TARGET_FILE:test-limits> process_can_have_16384_connected_qps)
+# Its processes share XRC domains, and so a host.
+uhca_add_test(tcp.xrc LABELS slow plain ENVIRONMENT UHCA_LOCAL_TCP=1
+              COMMAND ${hosts} 1 $<TARGET_FILE:test-xrc>)
 
 uhca_script_tests(settings)
 
@@ -52,6 +57,9 @@ on_hosts(rping-loss 2 slow programs.py rping "numgen inc mod 20 == 7 drop")
 on_hosts(rping-reset 2 "" programs.py rping_with_its_conversation_reset)
 on_hosts(cm-refusals 2 slow programs.py cm_refusals)
 
+if(UHCA_SANITIZE)
+  return()
+endif()
 find_package(MPI REQUIRED COMPONENTS C)
 add_executable(all-to-all all-to-all.c)
 target_link_libraries(all-to-all PRIVATE MPI::MPI_C)

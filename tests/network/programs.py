@@ -50,11 +50,11 @@ def rping(rule="accept"):
 
 def rping_with_its_conversation_reset():
     """Every connection is cut once, among them the idle one that carries the disconnection."""
-    common = ["-a", SERVER, "-p", CM_PORT, "-C", 3000, "-V", "-v"]
-    cut = ('"$@" | { head -n 100 >/dev/null; ss -HK state established | grep -c . ; '
+    common = ["-a", SERVER, "-p", CM_PORT, "-C", 3000, "-V"]
+    cut = ('"$@" | { head -n 100 >/dev/null; ss -tHK state established | grep -c . ; '
            'cat >/dev/null; }')
     result = run(["rping", "-s", *common],
-                 [*ON_HOST_2, "bash", "-o", "pipefail", "-c", cut, "-", "rping", "-c", *common],
+                 [*ON_HOST_2, "bash", "-o", "pipefail", "-c", cut, "-", "rping", "-cv", *common],
                  ready=cm_listening(CM_PORT))
     result.find("^2$")
     result.require_traffic(tx_messages=6 * 3000)

@@ -166,6 +166,9 @@ TEST(memory_lost_while_its_send_is_under_way_fails_it)
 		peer_sync(peer);
 		if (!peer->in_child) {
 			peer_stop(peer);
+			/* More than any link holds. */
+			for (int i = 0; i < 48; i++)
+				post_send(ep, WRITE, .flags = 0, .length = SIZE / 2);
 			post_send(ep, .length = SIZE);
 			damage(ep, kind);
 			peer_continue(peer);
