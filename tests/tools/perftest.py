@@ -15,6 +15,9 @@ def check(program, *flags):
 
     # Fewer than the 512 receives that are posted at the start, so that UC and UD lose nothing.
     iterations = 8 if "-a" in flags or "-q" in flags else 200
+    if "-q" in flags and "XRC" in flags:
+        # The SRQ is as deep as the iterations, and each QP's share of it is rounded down.
+        iterations = int(value("-q", 1))
     # -F: go on if a busy machine spoils the clock's calibration. -C: do not calibrate at all.
     result = run_pair([program, *flags, "-F", "-C" if program.endswith("_lat") else "-N",
                        "-n", iterations, "-p", "{port}"], timeout=280)
