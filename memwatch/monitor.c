@@ -28,7 +28,7 @@ static struct monitor {
 	bool claimed_files;
 	struct map_budget budget;
 	pthread_t reader;
-	sem_t reader_started;
+	sem_t reader_started, may_close;
 } * monitor;
 
 /* A child keeps these. */
@@ -78,7 +78,7 @@ static void *read_events(void *unused)
 		    fds[0].revents == POLLIN)
 			ledger_read_events(fds[0].fd);
 	/* A thread discards its stack as it ends, and there would be nobody to read that event. */
-	if (fds[1].revents == POLLIN)
+	if (!sem_trywait(&monitor->may_close))
 		close_descriptor(&uffd);
 	return NULL;
 }
@@ -89,6 +89,7 @@ static int start_reader(void)
 	int error;
 
 	sem_init(&monitor->reader_started, 0, 0);
+	sem_init(&monitor->may_close, 0, 0);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &saved);
 	error = pthread_create(&monitor->reader, NULL, read_events, NULL);
@@ -138,6 +139,7 @@ static void release_claims(void)
 static void stop(void)
 {
 	release_claims();
+	sem_post(&monitor->may_close);
 	eventfd_write(stop_fd, 1);
 	pthread_join(monitor->reader, NULL);
 	close_descriptor(&stop_fd);

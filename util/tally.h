@@ -10,7 +10,7 @@
 
 #define UHCA_TALLY_VARIABLE "UHCA_CHECK_TALLY"
 /* What replaces an exit status of 0 after an error report. */
-#define UHCA_CHECK_EXIT_STATUS 66
+#define UHCA_CHECK_EXIT_STATUS 86
 
 /* Half of it names the socket, which every user can see. The whole is the message. */
 #define UHCA_TALLY_TOKEN_LENGTH 32

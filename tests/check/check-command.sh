@@ -20,8 +20,8 @@ test_the_example_is_acquitted_with_the_cache() {
 }
 
 test_an_error_in_any_descendant_sets_the_status() {
-	exits 66 "found errors" "$UHCA" run --check -- sh -c '(cd / && "$0"); true' "$EXAMPLE"
-	exits 66 "found errors" "$UHCA" run --check -- \
+	exits 86 "found errors" "$UHCA" run --check -- sh -c '(cd / && "$0"); true' "$EXAMPLE"
+	exits 86 "found errors" "$UHCA" run --check -- \
 		sh -c '"$0" run --check -- "$1"; true' "$UHCA" "$EXAMPLE"
 	exits 7 "found errors" "$UHCA" run --check -- sh -c '"$0"; exit 7' "$EXAMPLE"
 }

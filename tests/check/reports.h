@@ -13,7 +13,7 @@
 const char *run_checked(void (*body)(void), int status);
 
 #define CLEAN 0
-#define CONVICTED 66
+#define CONVICTED 86
 
 /* The parts appear in this order. */
 #define assert_says(output, ...) AT(check_parts(output, (const char *[]){ __VA_ARGS__, NULL }))
