@@ -98,6 +98,12 @@ ROWS = [
         [Goal("must", 5e6, [wall_time(["true"], False, 10)], difference=True)]),
     Row("no-rdma-dd", wall_time(WRITES, True, 3),
         [Goal("must", 1.02, [wall_time(WRITES, False, 3)])]),
+    Row("tcp-send-lat-8", perftest("ib_send_lat", 8, tcp=True),
+        [Goal("must", 1, ucx("tag_lat", 8, tcp=True))]),
+    Row("tcp-send-bw-1M", perftest("ib_send_bw", MIB, tcp=True),
+        [Goal("must", 1, ucx("tag_bw", MIB, tcp=True))]),
+    Row("tcp-send-rate-8", perftest("ib_send_bw", 8, unit=Unit.RATE, tcp=True),
+        [Goal("must", 2, ucx("tag_bw", 8, Unit.RATE, tcp=True))]),
 
     *(variant(f"send-lat-8-{kind.lower()}", perftest("ib_send_lat", 8, "-c", kind), SEND_LATENCY)
       for kind in ("UC", "UD")),

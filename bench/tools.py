@@ -19,7 +19,9 @@ from pair import HOST, Command, Failure, Result, run, run_pair
 
 MIB = 1 << 20
 SAMPLE_NS = 80e6
+TCP_SLOWDOWN = 4
 TIMEOUT = 30
+HOSTS_PORT = 18515
 LIST = 32  # iterations are a multiple of this, so that lists of requests come out even
 
 
@@ -79,10 +81,10 @@ class Measure:
     take: Callable[[Machine], float] = field(compare=False)
 
 
-def iterations(unit: Unit, size: int) -> int:
+def iterations(unit: Unit, size: int, tcp: bool = False) -> int:
     """The same for every tool, and enough for about SAMPLE_NS."""
     ns = 500 + size / 4 if unit is Unit.TIME else 40 + size / 25
-    count = int(SAMPLE_NS / ns)
+    count = int(SAMPLE_NS / ns / (TCP_SLOWDOWN if tcp else 1))
     return max(8, count - count % LIST if count > LIST else count)
 
 
@@ -100,6 +102,16 @@ def between_cpus(machine: Machine, server: Command, client: Command | None = Non
                     env=env, timeout=TIMEOUT)
 
 
+def between_hosts(machine: Machine, command: Command, env: dict[str, str] | None = None) -> Result:
+    """A server and its client in two network namespaces. The output is the client's."""
+    hosts = Path(__file__).resolve().parent.parent / "tests/network/hosts"
+    script = f"""taskset -c {machine.cpus[0]} "$@" >/dev/null &
+        until ss -Hltn sport = {HOSTS_PORT} | grep -q .; do sleep 0.02; done
+        nsenter --net=/run/netns/2 taskset -c {machine.cpus[1]} "$@" 10.77.0.1 && wait $!"""
+    words = [HOSTS_PORT if word == "{port}" else word for word in command]
+    return run([hosts, 2, "sh", "-c", script, "sh", *words], env=env, timeout=TIMEOUT)
+
+
 Launcher = Callable[[Machine], Command]  # the words that go before a verbs program
 
 
@@ -112,17 +124,19 @@ def denied(machine: Machine) -> Command:
 
 
 def perftest(program: str, size: int, *flags: str, unit: Unit | None = None,
-             launcher: Launcher = plain, count: int = 0, one_cpu: bool = False) -> Measure:
+             launcher: Launcher = plain, count: int = 0, one_cpu: bool = False,
+             tcp: bool = False) -> Measure:
     """A stock perftest program on uhca: the median latency, or the average bandwidth or rate."""
     kind = unit or (Unit.TIME if program.endswith("_lat") else Unit.BANDWIDTH)
-    messages = count or iterations(kind, size)
+    messages = count or iterations(kind, size, tcp)
 
     def take(machine: Machine) -> float:
         # -C gives ticks: microseconds come with two decimals only. -N skips a quadratic search.
         command = [*launcher(machine), program, "-F", "-p", "{port}", "-s", size, *flags,
                    "-n", messages,
                    "-C" if kind is Unit.TIME else "-N"]
-        result = between_cpus(machine, command, client_side=0 if one_cpu else 1)
+        result = (between_hosts(machine, command) if tcp else
+                  between_cpus(machine, command, client_side=0 if one_cpu else 1))
         result.require_traffic(tx_messages=messages)
         columns = result.find(rf"^ *{size}\s+\d+\s+(\d.*)")[1].split()
         if kind is Unit.TIME:
@@ -130,24 +144,25 @@ def perftest(program: str, size: int, *flags: str, unit: Unit | None = None,
         result.require(float(columns[2]), "perftest could not calibrate its clock")
         return float(columns[2]) if kind is Unit.RATE else float(columns[1]) * MIB / 1e9
 
-    what = f"{program} {size} {flags} {launcher.__name__} {messages} {one_cpu}"
+    what = f"{program} {size} {flags} {launcher.__name__} {messages} {one_cpu} {tcp}"
     return Measure("uhca", what, kind, take)
 
 
-def ucx(test: str, size: int, unit: Unit | None = None) -> tuple[Measure, ...]:
-    """ucx_perftest over shared memory, from the distribution and from conda-forge."""
+def ucx(test: str, size: int, unit: Unit | None = None, tcp: bool = False) -> tuple[Measure, ...]:
+    """ucx_perftest over shared memory or TCP, from the distribution and from conda-forge."""
     kind = unit or (Unit.TIME if test.endswith("_lat") else Unit.BANDWIDTH)
-    messages = iterations(kind, size)
+    messages = iterations(kind, size, tcp)
 
     def take(machine: Machine, program: str | Path | None) -> float:
         command = [installed(program), "-p", "{port}", "-t", test, "-s", size, "-n", messages,
                    "-w", max(2, messages // 20), "-f", "-v"]
-        result = between_cpus(machine, command, env={"UCX_TLS": "sm,self"})
+        result = (between_hosts(machine, command, {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "eth0"})
+                  if tcp else between_cpus(machine, command, env={"UCX_TLS": "sm,self"}))
         columns = [float(column) for column in result.find(r"^ *\d+,[\d.,]+$")[0].split(",")]
         return {Unit.TIME: columns[1] * 1e3, Unit.BANDWIDTH: columns[5] * MIB / 1e9,
                 Unit.RATE: columns[7] / 1e6}[kind]
 
-    what = f"{test} {size}"
+    what = f"{test} {size} {tcp}"
     return (Measure("UCX (system)", what, kind, lambda machine: take(machine, "ucx_perftest")),
             Measure("UCX (conda-forge)", what, kind,
                     lambda machine: take(machine, machine.conda_ucx)))
