@@ -10,7 +10,8 @@ target_link_libraries(mpi-suite PRIVATE MPI::MPI_C)
 add_executable(fabric-reread fabric-reread.c)
 target_link_libraries(fabric-reread PRIVATE PkgConfig::LIBFABRIC)
 
-# stack(NAME ARG...): three tests, of which CI runs the ones that `in_ci` matches.
+# stack(NAME ARG...): a test as it is, under --check, and with process_vm_* denied.
+# CI runs those that `in_ci` matches.
 set(in_ci "ucx.*(tag_lat|rc.ucp_(put_bw|get|fadd))$|pingpong.[a-z]+$|reread.memhooks(.checked)?$"
           "|mpi.[a-z]+.1M(.checked)?$")
 string(JOIN "" in_ci ${in_ci})
@@ -23,6 +24,10 @@ function(stack name)
     if(variant STREQUAL .denied)
       uhca_tool_test(stacks.${name} stacks.py DENIED LABELS ${label} ARGS ${ARGN})
     elseif(variant STREQUAL .checked)
+      # ucx_perftest writes its end marker into the buffer that its last puts are still sending.
+      if(name STREQUAL ucx.rc.ucp_put_bw)
+        continue()
+      endif()
       uhca_tool_test(stacks.${name}.checked stacks.py LABELS ${label} ARGS ${ARGN})
       set_property(TEST stacks.${name}.checked APPEND PROPERTY ENVIRONMENT UHCA_CHECK=1)
     else()
