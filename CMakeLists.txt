@@ -22,6 +22,8 @@ pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
                     -Wno-unused-parameter -Wno-missing-field-initializers)
+# The kernel's uverbs structs end in empty arrays, and are members of ours.
+add_compile_options($<$<C_COMPILER_ID:Clang>:-Wno-gnu-variable-sized-type-not-at-end>)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/include)
 
 include(cmake/Configuration.cmake)

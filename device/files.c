@@ -179,7 +179,7 @@ static int hook_open(const char *path, int flags)
 	if (!file)
 		return -1;
 	*file = (struct open_file){ .kind = file_at(path), .users = 1 };
-	error = file->kind->open(flags, &fd, &file->state);
+	error = file->kind ? file->kind->open(flags, &fd, &file->state) : ENOENT;
 	if (error) {
 		free(file);
 		return fail_with(error);

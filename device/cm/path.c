@@ -125,7 +125,7 @@ int path_qp_attributes(const struct cm_id *id, uint32_t qp_state, struct ib_uver
 		return 0;
 	}
 	error = id_require(id, steps[qp_state].states, "give attributes for that QP state");
-	if (!error)
+	if (!error && steps[qp_state].fill)
 		steps[qp_state].fill(id, attr);
 	return error;
 }

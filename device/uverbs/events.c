@@ -70,14 +70,14 @@ static bool make_room(struct event_file *file, size_t before)
 	size_t capacity = before + 2 * count + 16;
 	event_t *backlog;
 
-	if (file->first >= before && file->end < file->capacity)
+	if (file->backlog && file->first >= before && file->end < file->capacity)
 		return true;
 	backlog = calloc(capacity, sizeof(*backlog));
 	if (!backlog) {
 		uhca_error("out of memory: events are lost; read them sooner");
 		return false;
 	}
-	if (count)
+	if (file->backlog)
 		memcpy(backlog + before, file->backlog + file->first, count * sizeof(*backlog));
 	free(file->backlog);
 	file->backlog = backlog;

@@ -15,7 +15,7 @@
 
 #define REAL(name)                     \
 	static __typeof__(name) *real; \
-	real = real ? real : dlsym(RTLD_NEXT, #name)
+	real = real ? real : (__typeof__(real))dlsym(RTLD_NEXT, #name)
 
 static void report(const char *line)
 {
