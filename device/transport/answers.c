@@ -168,12 +168,6 @@ void requester_answered(struct peer *peer, const struct packet *packet)
 		take_response(peer->link, request, packet->length);
 }
 
-static void try_again_now(struct qp *qp)
-{
-	go_back_and_pause(qp);
-	timer_start(&qp->timer, 0, resume);
-}
-
 /*
  * A link finds silence at its own pace, so the retry budget is spent by the clock. The QP fails
  * only when a try that began after the budget's end has met silence too.
@@ -195,7 +189,7 @@ static void endure_silence(struct qp *qp)
 	}
 	requester->last_retry = now;
 	count(COUNT_RETRIES, 1);
-	try_again_now(qp);
+	requester_pause(qp, 0);
 }
 
 static void recover(struct qp *qp, enum loss loss)
@@ -208,14 +202,14 @@ static void recover(struct qp *qp, enum loss loss)
 			count(COUNT_DROPPED_PACKETS, 1);
 			complete_send(qp, IBV_WC_SUCCESS);
 		}
-		try_again_now(qp);
+		requester_pause(qp, 0);
 	} else if (loss == LOSS_SILENCE) {
 		endure_silence(qp);
 	} else if (!requester->unanswered) {
-		try_again_now(qp);
+		requester_pause(qp, 0);
 	} else if (loss == LOSS_RESET && requester->established) {
 		count(COUNT_RETRIES, 1);
-		try_again_now(qp);
+		requester_pause(qp, 0);
 	} else {
 		requester_time_out(qp);
 	}

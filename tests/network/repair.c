@@ -134,6 +134,14 @@ TEST(five_percent_loss_is_survived)
 	shell("nft list ruleset | grep -q 'packets [1-9]'");
 }
 
+TEST(socket_buffers_smaller_than_a_packet_are_enough)
+{
+	struct peer *peer = other_host();
+
+	shell("echo 4096 16384 65536 | tee /proc/sys/net/ipv4/tcp_[rw]mem >/dev/null");
+	exchange(endpoint_to(peer, EXCHANGER), peer, 4, SLOT);
+}
+
 /* Only the sender of a rejected packet hears of it, so the other end is left half open. */
 static void survive_resets(const char *rule, bool both_ways, uint32_t rounds, uint32_t longest)
 {
