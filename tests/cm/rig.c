@@ -25,12 +25,22 @@ void check_address(const struct sockaddr *address, const char *host, uint16_t po
 	assert_memory_equal(address, ip(host, port), sizeof(struct sockaddr_in6));
 }
 
+/* So that a leak checker blames only the device. */
+static void *keep(void *object)
+{
+	static void *volatile kept[4096];
+	static size_t count;
+
+	require(count < ARRAY_SIZE(kept), "too many channels and QPs");
+	return kept[count++] = object;
+}
+
 struct rdma_event_channel *make_channel(void)
 {
 	struct rdma_event_channel *channel = rdma_create_event_channel();
 
 	require(channel, "no event channel: %s", strerror(errno));
-	return channel;
+	return keep(channel);
 }
 
 struct rdma_cm_id *make_id(enum rdma_port_space space)
@@ -84,11 +94,10 @@ struct event check_cm_event(struct rdma_event_channel *channel, enum rdma_cm_eve
 	return copy;
 }
 
-/* The id's context is where the endpoint stays reachable from. */
 struct endpoint *add_qp(struct rdma_cm_id *id)
 {
 	struct ibv_qp_init_attr attr = { .qp_type = id->qp_type, .cap = { DEPTH, DEPTH, 1, 1 } };
-	struct endpoint *ep = id->context = calloc(1, sizeof(*ep));
+	struct endpoint *ep = keep(calloc(1, sizeof(*ep)));
 
 	assert_ok(rdma_create_qp(id, NULL, &attr));
 	*ep = (struct endpoint){ .options = { .type = id->qp_type, .size = BUFFER_SIZE },
