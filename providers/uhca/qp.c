@@ -139,7 +139,8 @@ static void free_qp(struct uhca_qp *qp)
 	free_wq(&qp->rq);
 	pthread_cond_destroy(&qp->ibv.cond);
 	pthread_mutex_destroy(&qp->ibv.mutex);
-	pd_release(qp->ibv.pd);
+	if (qp->ibv.qp_type != IBV_QPT_XRC_RECV)
+		pd_release(qp->ibv.pd);
 	free(qp);
 }
 
@@ -166,9 +167,10 @@ static int alloc_send_side(struct uhca_qp *qp, const struct ibv_qp_init_attr_ex 
 	qp->ibv.send_cq = attr->send_cq;
 	qp->sq.cq = to_cq(attr->send_cq);
 	qp->sq.max_sge = MAX(attr->cap.max_send_sge, 1);
-	qp->max_inline_data = attr->cap.max_inline_data;
 	qp->forced_flags = attr->sq_sig_all ? IBV_SEND_SIGNALED : 0;
-	room = MAX(qp->sq.max_sge * sizeof(struct uhca_sge), qp->max_inline_data);
+	room = MAX(qp->sq.max_sge * sizeof(struct uhca_sge), attr->cap.max_inline_data);
+	/* Adapters grant whatever fits a WQE, and rdma_xclient counts on it. */
+	qp->max_inline_data = MIN(room, to_context(qp->ibv.context)->limits.max_inline_data);
 	return alloc_wq(qp, &qp->sq, RING_SEND, attr->cap.max_send_wr,
 			sizeof(struct uhca_send_wqe) + room);
 }
@@ -317,6 +319,9 @@ struct ibv_qp *uhca_create_qp_ex(struct ibv_context *context, struct ibv_qp_init
 		return fail_with(err);
 	}
 
+	/* An XRC receive QP neither uses nor holds a PD, but librdmacm reads its own back. */
+	if (attr->comp_mask & IBV_QP_INIT_ATTR_PD)
+		qp->ibv.pd = attr->pd;
 	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
 		qp_extend(qp);
 	attr->cap = qp_cap(qp);

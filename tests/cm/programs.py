@@ -40,6 +40,12 @@ def rdma_server():
     result.require_traffic(tx_messages=2, rx_messages=2)
 
 
+def xrc():
+    result = serve(["rdma_xserver", "-p", PORT, "-c", "x"],
+                   ["rdma_xclient", "-s", HOST, "-p", PORT, "-c", "x"])
+    result.require_traffic(tx_messages=1, rx_messages=1)
+
+
 def rstream(mode):
     command = ["rstream", "-p", PORT, "-S", 65536, "-C", ROUNDS, "-I", 1, "-T", "verify", "-T", mode]
     result = serve(command, [*command, "-s", HOST])
@@ -75,5 +81,5 @@ def fio(verb):
 
 
 CHECKS = {check.__name__: check for check in
-          (rping, several_connections, mckey, rdma_server, rstream, perftest, qperf, fio)}
+          (rping, several_connections, mckey, rdma_server, xrc, rstream, perftest, qperf, fio)}
 main(CHECKS[sys.argv[1]], *sys.argv[2:])
