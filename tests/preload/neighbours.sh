@@ -83,7 +83,7 @@ test_stock_programs_are_clean_under_valgrind() {
 	chmod +x checked
 	exits 0 "50 iters" "$UHCA" run --counters counters "$PINGPONG" ./checked -c -e -n 50
 	received_on_uhca0 counters 50
-	exits 0 PORT_ACTIVE valgrind -q --error-exitcode=99 --trace-children=yes \
+	exits 0 PORT_ACTIVE valgrind -q --error-exitcode=99 --leak-check=full --trace-children=yes \
 		"$UHCA" run ibv_devinfo -v -d uhca0
 }
 

@@ -4,9 +4,11 @@
  * the library's have kept their layout under every private ABI number that discovery accepts.
  */
 #include <errno.h>
+#include <pthread.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 #include <sys/types.h>
 
 #include "providers/uhca/abi/library.h"
@@ -51,7 +53,12 @@ struct device {
 	struct library_device base;
 	const void *matched;
 	uint32_t driver_id;
+	SLIST_ENTRY(device) entry;
 };
+
+/* The library points only into the middle of a device, which a leak checker takes for a loss. */
+static SLIST_HEAD(, device) devices;
+static pthread_mutex_t devices_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static const struct uhca_abi_driver *driver;
 static struct match_rule rules[2];
@@ -102,12 +109,20 @@ static struct ibv_device *alloc_device(struct found_device *found)
 		return NULL;
 	device->matched = found->provider_data;
 	device->driver_id = driver_id_of(found);
+	pthread_mutex_lock(&devices_lock);
+	SLIST_INSERT_HEAD(&devices, device, entry);
+	pthread_mutex_unlock(&devices_lock);
 	return &device->base.ibv;
 }
 
-static void free_device(struct ibv_device *device)
+static void free_device(struct ibv_device *ibv_device)
 {
-	free(container_of(device, struct device, base.ibv));
+	struct device *device = container_of(ibv_device, struct device, base.ibv);
+
+	pthread_mutex_lock(&devices_lock);
+	SLIST_REMOVE(&devices, device, device, entry);
+	pthread_mutex_unlock(&devices_lock);
+	free(device);
 }
 
 /* One allocation: the front of the library's context, then ibv_context, then the provider's part.
