@@ -19,7 +19,6 @@ enum object_type {
 	OBJECT_AH,
 	OBJECT_MW,
 	OBJECT_MR,
-	OBJECT_DM,
 	OBJECT_SRQ,
 	OBJECT_CQ,
 	OBJECT_PD,
@@ -65,6 +64,7 @@ struct region {
 	struct object *backing; /* a window's region, or a region's device memory */
 };
 
+/* Of `object`, only `handle` and `users` count: see uverbs/dm.c. */
 struct dm {
 	struct object object;
 	void *memory;

@@ -54,7 +54,7 @@ static const struct command_info commands[] = {
 	{ CMD(ALLOC_MW), cmd_alloc_mw, BOTH(alloc_mw) },
 	{ CMD(DEALLOC_MW), cmd_dealloc_mw, CORE(dealloc_mw), .flags = DESTROYS },
 	{ UHCA_CMD_ALLOC_DM, cmd_alloc_dm, OURS(alloc_dm), OURS(alloc_dm_resp), 0, 0, STANDALONE },
-	{ UHCA_CMD_FREE_DM, cmd_free_dm, OURS(handle), .flags = DESTROYS },
+	{ UHCA_CMD_FREE_DM, cmd_free_dm, OURS(handle), .flags = DESTROYS | STANDALONE },
 	{ CMD(ATTACH_MCAST), cmd_attach_mcast, CORE(attach_mcast) },
 	{ CMD(DETACH_MCAST), cmd_detach_mcast, CORE(detach_mcast), .flags = DESTROYS },
 	{ CMD(OPEN_XRCD), cmd_open_xrcd, BOTH(open_xrcd) },
@@ -91,10 +91,10 @@ int run_command(struct context *context, const struct uhca_command *command)
 	if (!prepare_payload(&command->core, info->request, info->response) ||
 	    !prepare_payload(&command->driver, info->driver_request, info->driver_response))
 		return uhca_refuse(EINVAL, "command 0x%x is too short", command->op);
-	if (context->inherited && info->flags & DESTROYS)
-		return 0;
 	if (context->inherited && !(info->flags & STANDALONE))
-		return uhca_refuse(EIO, "a forked child must open the device afresh");
+		return info->flags & DESTROYS
+			       ? 0
+			       : uhca_refuse(EIO, "a forked child must open the device afresh");
 
 	if (!(info->flags & FREQUENT))
 		guard_install();

@@ -31,7 +31,7 @@ command_handler cmd_create_qp, cmd_modify_qp, cmd_query_qp, cmd_destroy_qp;
 command_handler cmd_attach_mcast, cmd_detach_mcast;
 command_handler cmd_open_xrcd, cmd_close_xrcd, cmd_open_qp;
 
-object_releaser release_region, release_dm, release_ah, release_cq, release_srq, release_qp;
+object_releaser release_region, release_ah, release_cq, release_srq, release_qp;
 object_releaser release_attachment, release_xrcd;
 
 /* Opens the XRC receive QP `*qpn`, or with NULL creates one. */
@@ -39,7 +39,9 @@ int make_xrc_handle(struct context *context, uint32_t xrcd_handle, uint64_t user
 		    const uint32_t *qpn, struct ib_uverbs_create_qp_resp *response);
 void release_xrc_handle(struct qp *handle);
 
-extern const struct device_part dm_part;
+/* Explains a NULL. */
+struct dm *dm_get(const struct context *context, uint32_t handle);
+void dm_free_all(struct context *context);
 
 /* 0, or EINVAL with the reason, for the address vector of an AH or a QP. */
 int check_address(uint8_t port, uint8_t sl, bool global, uint8_t sgid_index);

@@ -23,7 +23,6 @@ static const struct {
 	[OBJECT_AH] = { "AH", sizeof(struct ah), UHCA_MAX_AH, release_ah },
 	[OBJECT_MW] = { "MW", sizeof(struct region), UHCA_MAX_MW, release_region },
 	[OBJECT_MR] = { "MR", sizeof(struct region), UHCA_MAX_MR, release_region },
-	[OBJECT_DM] = { "DM", sizeof(struct dm), UHCA_MAX_DM, release_dm },
 	[OBJECT_SRQ] = { "SRQ", sizeof(struct srq), UHCA_MAX_SRQ, release_srq },
 	[OBJECT_CQ] = { "CQ", sizeof(struct cq), UHCA_MAX_CQ, release_cq },
 	[OBJECT_PD] = { "PD", sizeof(struct pd), UHCA_MAX_PD },
@@ -170,9 +169,12 @@ void context_close(struct context *context)
 	struct object *object;
 	int cancel_state;
 
-	if (context->inherited)
-		return;
 	cancel_state = device_enter();
+	if (context->inherited) {
+		dm_free_all(context);
+		device_leave(cancel_state);
+		return;
+	}
 	event_file_close(&context->async);
 	for (enum object_type type = 0; type < OBJECT_TYPES; type++) {
 		if (!contexts.counts[type])
@@ -181,6 +183,7 @@ void context_close(struct context *context)
 			if (object->type == type && object->context == context)
 				object_destroy(object);
 	}
+	dm_free_all(context);
 	LIST_REMOVE(context, entry);
 	device_leave(cancel_state);
 	free(context);

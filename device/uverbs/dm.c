@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-/* Device memory, which here is the process's own. */
+/*
+ * Device memory, which here is the process's own. A forked child has a copy of it and may add to
+ * it, so the context keeps it, apart from the objects that a child abandons.
+ */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,14 +12,14 @@
 #define MAX_LOG_ALIGN 21
 
 static uint64_t bytes_allocated;
-
-const struct device_part dm_part = { NULL, NULL, &bytes_allocated, sizeof(bytes_allocated) };
+static uint32_t pieces_allocated;
 
 int cmd_alloc_dm(struct context *context, const struct uhca_command *command)
 {
 	const struct uhca_alloc_dm *request = command->core.request;
 	struct uhca_alloc_dm_resp *response = command->core.response;
 	uint64_t length = request->length;
+	void *memory = NULL;
 	struct dm *dm;
 
 	if (!length || request->log_align > MAX_LOG_ALIGN)
@@ -26,32 +29,62 @@ int cmd_alloc_dm(struct context *context, const struct uhca_command *command)
 		return uhca_refuse(length > UHCA_MAX_DM_BYTES ? EINVAL : ENOMEM,
 				   "DM: asked for %" PRIu64 " bytes, and %" PRIu64 " are left",
 				   length, UHCA_MAX_DM_BYTES - bytes_allocated);
-	dm = object_create(context, OBJECT_DM, 0);
-	if (!dm)
-		return ENOMEM;
-	if (posix_memalign(&dm->memory, MAX(1UL << request->log_align, UHCA_CACHE_LINE), length)) {
-		object_free(&dm->object);
-		return ENOMEM;
+	if (pieces_allocated == UHCA_MAX_DM)
+		return uhca_refuse(ENOMEM, "DM: a process can have %u", UHCA_MAX_DM);
+	dm = calloc(1, sizeof(*dm));
+	if (!dm ||
+	    posix_memalign(&memory, MAX(1UL << request->log_align, UHCA_CACHE_LINE), length) ||
+	    idmap_add(&context->dms, dm, &dm->object.handle)) {
+		free(memory);
+		free(dm);
+		return uhca_refuse(ENOMEM, "DM: out of memory");
 	}
-	memset(dm->memory, 0, length);
+	dm->memory = memset(memory, 0, length);
 	dm->length = length;
 	bytes_allocated += length;
+	pieces_allocated++;
 	response->address = (uintptr_t)dm->memory;
 	response->handle = dm->object.handle;
 	return 0;
 }
 
-void release_dm(struct object *object)
+struct dm *dm_get(const struct context *context, uint32_t handle)
 {
-	struct dm *dm = container_of(object, struct dm, object);
+	struct dm *dm = idmap_get(&context->dms, handle);
 
+	if (!dm)
+		uhca_explain("this context has no DM with handle %u", handle);
+	return dm;
+}
+
+static void free_dm(struct context *context, struct dm *dm)
+{
+	idmap_remove(&context->dms, dm->object.handle);
 	bytes_allocated -= dm->length;
+	pieces_allocated--;
 	free(dm->memory);
+	free(dm);
+}
+
+void dm_free_all(struct context *context)
+{
+	struct dm *dm;
+
+	idmap_foreach(&context->dms, handle, dm)
+		free_dm(context, dm);
 }
 
 int cmd_free_dm(struct context *context, const struct uhca_command *command)
 {
 	const struct uhca_handle *request = command->core.request;
+	struct dm *dm = dm_get(context, request->handle);
 
-	return destroy_by_handle(context, OBJECT_DM, request->handle);
+	if (!dm)
+		return EINVAL;
+	/* The regions of an inherited context are the parent's. */
+	if (dm->object.users && !context->inherited)
+		return uhca_refuse(EBUSY, "DM %u: %u regions still use it; deregister those first",
+				   request->handle, dm->object.users);
+	free_dm(context, dm);
+	return 0;
 }

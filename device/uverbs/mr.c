@@ -167,7 +167,7 @@ int cmd_reg_mr(struct context *context, const struct uhca_command *command)
 int cmd_reg_dm_mr(struct context *context, const struct uhca_command *command)
 {
 	const struct uhca_reg_dm_mr *request = command->core.request;
-	struct dm *dm = object_get(context, OBJECT_DM, request->dm_handle);
+	struct dm *dm = dm_get(context, request->dm_handle);
 	struct mapping mapping = { .length = request->length, .access = request->access_flags };
 
 	if (!dm || check_access(mapping.access))

@@ -152,3 +152,28 @@ TEST(child_does_not_count_its_parents_traffic)
 	test_finish();
 	assert_int_equal(counter("tx_messages"), 1);
 }
+
+TEST(child_frees_device_memory_on_an_inherited_context, plain)
+{
+	struct ibv_alloc_dm_attr attr = { .length = LENGTH };
+	struct ibv_context *inherited = context();
+	size_t all = device_attr().max_dm_size;
+	struct ibv_dm *dm;
+	struct peer *child;
+
+	needs_uhca0("gives a child a copy of device memory");
+	dm = OWN(ibv_alloc_dm(inherited, &attr));
+	child = peer_fork();
+	if (child->in_child) {
+		attr.length = all / 2 + 1;
+		for (int i = 0; i < 2; i++) {
+			struct ibv_dm *own_dm = ibv_alloc_dm(inherited, &attr);
+
+			assert_non_null(own_dm);
+			assert_ok(ibv_free_dm(own_dm));
+		}
+		assert_ok(ibv_free_dm(dm));
+		exit(0);
+	}
+	assert_ok(peer_wait(child));
+}
