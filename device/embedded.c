@@ -27,6 +27,13 @@ static int command(void *file, const struct uhca_command *command)
 	return run_command(file, command);
 }
 
+static bool is_inherited(void *file)
+{
+	const struct context *context = file;
+
+	return context->inherited;
+}
+
 static int send_doorbell(uint64_t doorbell)
 {
 	struct qp *qp = u64_to_ptr(doorbell);
@@ -81,6 +88,7 @@ struct uhca_device_ops uhca_embedded_ops = {
 	.open = open_file,
 	.close = close_file,
 	.command = command,
+	.is_inherited = is_inherited,
 	.send_doorbell = send_doorbell,
 	.recv_doorbell = recv_doorbell,
 	.progress = progress,

@@ -6,6 +6,7 @@
 #ifndef UHCA_KERNEL_ABI_DEVICE_H
 #define UHCA_KERNEL_ABI_DEVICE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -34,6 +35,8 @@ struct uhca_device_ops {
 	/* Destroys what is left. The device touches none of the file's rings afterwards. */
 	void (*close)(void *file);
 	int (*command)(void *file, const struct uhca_command *command);
+	/* Optional. Is this a forked child, which can do no more with the file than tidy up? */
+	bool (*is_inherited)(void *file);
 
 	/* Each takes the `doorbell` of a struct uhca_create_resp. */
 

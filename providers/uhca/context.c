@@ -23,6 +23,31 @@ int execute(struct ibv_context *context, uint32_t op, struct uhca_payload core,
 	return 0;
 }
 
+static bool is_inherited(struct ibv_context *context)
+{
+	struct uhca_context *ctx = to_context(context);
+
+	return ctx->device->is_inherited && ctx->device->is_inherited(ctx->file);
+}
+
+void lock_numbers(struct ibv_context *context)
+{
+	if (!is_inherited(context))
+		pthread_mutex_lock(&to_context(context)->numbers);
+}
+
+void unlock_numbers(struct ibv_context *context)
+{
+	if (!is_inherited(context))
+		pthread_mutex_unlock(&to_context(context)->numbers);
+}
+
+void waive_lock_if_inherited(struct ibv_context *context, struct queue_lock *lock)
+{
+	if (is_inherited(context))
+		queue_lock_init(lock, true);
+}
+
 void *alloc_object(const char *name, size_t size)
 {
 	return calloc(1, size)

@@ -10,6 +10,7 @@
 #include "kernel-abi/uhca-device.h"
 #include "providers/uhca/abi/abi.h"
 #include "providers/uhca/checks.h"
+#include "providers/uhca/locking.h"
 
 /* What the provider needs to know before it allocates a queue. */
 struct device_limits {
@@ -58,6 +59,14 @@ static inline uint32_t first_position(struct uhca_context *ctx)
 /* Returns 0, or an error that is also left in errno. The device explains its own refusals. */
 int execute(struct ibv_context *context, uint32_t op, struct uhca_payload core,
 	    struct uhca_payload driver);
+
+/*
+ * A forked child may destroy what it inherited, and the thread that held a lock at the fork is not
+ * there to release it. So in such a child the first two do nothing, and the third turns `lock` off.
+ */
+void lock_numbers(struct ibv_context *context);
+void unlock_numbers(struct ibv_context *context);
+void waive_lock_if_inherited(struct ibv_context *context, struct queue_lock *lock);
 
 /* Zeroed memory, or NULL with errno set. */
 void *alloc_object(const char *name, size_t size);

@@ -169,15 +169,14 @@ int uhca_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 int uhca_destroy_cq(struct ibv_cq *cq)
 {
 	struct ib_uverbs_destroy_cq request = { .cq_handle = cq->handle };
-	pthread_mutex_t *numbers = &to_context(cq->context)->numbers;
 	struct ib_uverbs_destroy_cq_resp response = {};
 	int err;
 
 	/* The device lets go of a CQ before its last QP has been purged from it. */
-	pthread_mutex_lock(numbers);
+	lock_numbers(cq->context);
 	err = execute(cq->context, IB_USER_VERBS_CMD_DESTROY_CQ, EXCHANGE(request, response),
 		      NO_PAYLOAD);
-	pthread_mutex_unlock(numbers);
+	unlock_numbers(cq->context);
 	if (err)
 		return err;
 

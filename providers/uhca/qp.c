@@ -199,6 +199,7 @@ static void purge_from(struct uhca_cq *cq, struct uhca_qp *qp, bool detach)
 {
 	if (!cq)
 		return;
+	waive_lock_if_inherited(qp->ibv.context, &cq->lock);
 	queue_lock(&cq->lock);
 	cq_purge_qp(cq, qp->ibv.qp_num);
 	if (qp->sq.cq == cq)
@@ -214,6 +215,8 @@ static void purge(struct uhca_qp *qp, const struct uhca_stop_qp_resp *stopped, b
 {
 	uint64_t wr_id;
 
+	if (qp->srq)
+		waive_lock_if_inherited(qp->ibv.context, &qp->srq->lock);
 	purge_from(qp->sq.cq, qp, detach);
 	purge_from(second_cq(qp), qp, detach);
 	if (stopped->has_srq_token && qp->srq && token_queue(stopped->srq_token) == TOKEN_SRQ)
@@ -292,7 +295,6 @@ static int create_in_device(struct uhca_qp *qp, uint32_t domain)
 
 struct ibv_qp *uhca_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
 {
-	pthread_mutex_t *numbers = &to_context(context)->numbers;
 	int err = check_attr(context, attr);
 	const struct qp_type *type;
 	struct uhca_qp *qp;
@@ -309,10 +311,10 @@ struct ibv_qp *uhca_create_qp_ex(struct ibv_context *context, struct ibv_qp_init
 	if (!err && type->receives)
 		err = alloc_receive_side(qp, attr);
 	if (!err) {
-		pthread_mutex_lock(numbers);
+		lock_numbers(context);
 		err = create_in_device(qp, type->sends ? attr->pd->handle
 						       : to_xrcd(attr->xrcd)->handle);
-		pthread_mutex_unlock(numbers);
+		unlock_numbers(context);
 	}
 	if (err) {
 		free_qp(qp);
@@ -389,17 +391,16 @@ struct ibv_qp *uhca_open_qp(struct ibv_context *context, struct ibv_qp_open_attr
 
 int uhca_destroy_qp(struct ibv_qp *ibv)
 {
-	pthread_mutex_t *numbers = &to_context(ibv->context)->numbers;
 	struct uhca_stop_qp_resp stopped = {};
 	struct uhca_qp *qp = to_qp(ibv);
 	uint32_t events;
 	int err;
 
-	pthread_mutex_lock(numbers);
+	lock_numbers(ibv->context);
 	err = destroy_in_device(qp, &events, &stopped);
 	if (!err)
 		purge(qp, &stopped, true);
-	pthread_mutex_unlock(numbers);
+	unlock_numbers(ibv->context);
 	if (err)
 		return err;
 

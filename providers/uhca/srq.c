@@ -141,9 +141,9 @@ static struct ibv_srq *create_srq(struct ibv_context *context, struct ibv_srq_in
 	err = reserve_slots(srq, srq->max_wr);
 	err = err ?: alloc_ring(srq, &srq->ring, srq->max_wr, srq->head);
 	if (!err) {
-		pthread_mutex_lock(&ctx->numbers);
+		lock_numbers(context);
 		err = create_in_device(srq, attr);
-		pthread_mutex_unlock(&ctx->numbers);
+		unlock_numbers(context);
 	}
 	if (err) {
 		free_srq(srq);
@@ -254,20 +254,20 @@ int uhca_get_srq_num(struct ibv_srq *srq, uint32_t *srqn)
 
 int uhca_destroy_srq(struct ibv_srq *ibv)
 {
-	struct uhca_context *ctx = to_context(ibv->context);
 	struct uhca_srq *srq = to_srq(ibv);
 	uint32_t events;
 	int err;
 
-	pthread_mutex_lock(&ctx->numbers);
+	lock_numbers(ibv->context);
 	err = destroy_in_device(srq, &events);
 	if (!err && srq->cq) {
+		waive_lock_if_inherited(ibv->context, &srq->cq->lock);
 		queue_lock(&srq->cq->lock);
 		cq_purge_xrc_srq(srq->cq, srq->srqn);
 		idmap_remove(&srq->cq->xrc_srqs, srq->srqn);
 		queue_unlock(&srq->cq->lock);
 	}
-	pthread_mutex_unlock(&ctx->numbers);
+	unlock_numbers(ibv->context);
 	if (err)
 		return err;
 

@@ -201,12 +201,39 @@ static void *stream(void *argument)
 	return NULL;
 }
 
-/* Whatever lock the other threads hold at that moment, the child gets a device that works. */
-TEST(child_forked_while_threads_send_can_use_the_device, plain)
+static void fork_while_threads_send(void (*forker)(void))
 {
 	for (int i = 0; i < THREADS; i++) {
 		senders[i] = make_endpoint();
 		connect_to(senders[i], senders[i]->self);
 	}
-	run_threads(stream, fork_children);
+	run_threads(stream, forker);
+}
+
+/* Whatever lock the other threads hold at that moment, the child gets a device that works. */
+TEST(child_forked_while_threads_send_can_use_the_device, plain)
+{
+	fork_while_threads_send(fork_children);
+}
+
+static void fork_children_that_tidy_up(void)
+{
+	for (int round = 0; round < 10; round++) {
+		struct peer *child = peer_fork();
+
+		for (int i = 0; child->in_child && i < THREADS; i++) {
+			assert_ok(ibv_destroy_qp(senders[i]->qp));
+			assert_ok(ibv_destroy_cq(senders[i]->send_cq));
+		}
+		if (child->in_child)
+			_exit(0);
+		assert_ok(peer_wait(child));
+	}
+	done = true;
+}
+
+TEST(child_forked_while_threads_send_can_destroy_what_it_inherited, plain)
+{
+	needs_uhca0("keeps a child's tidying up from the parent");
+	fork_while_threads_send(fork_children_that_tidy_up);
 }
