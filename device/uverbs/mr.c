@@ -212,6 +212,9 @@ int cmd_rereg_mr(struct context *context, const struct uhca_command *command)
 	if (error)
 		return error;
 	mapping = (struct mapping){ mr->host, mr->iova, mr->length, mr->access & ~ACCESS_LOCAL };
+	/* For check_mapping() to zero again, unless the new access drops the flag. */
+	if (mr->access & IBV_ACCESS_ZERO_BASED)
+		mapping.iova = mr->host;
 	if (request->flags & IBV_REREG_MR_CHANGE_TRANSLATION)
 		mapping = (struct mapping){ request->start, request->hca_va, request->length,
 					    mapping.access };

@@ -170,6 +170,18 @@ TEST(reregistration_changes_access)
 	complete(a, IBV_WC_REM_ACCESS_ERR, WRITE, .rkey = b->mr->rkey);
 }
 
+TEST(reregistration_can_end_zero_based_addressing)
+{
+	needs_uhca0("re-registers zero-based regions");
+	PAIR(a, b);
+	struct ibv_mr *mr = make_mr(b->buffer + 8, LENGTH, ACCESS_ALL | IBV_ACCESS_ZERO_BASED);
+
+	assert_ok(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, ACCESS_ALL));
+	fill(a->buffer, LENGTH, 1);
+	perform(a, WRITE, .remote_offset = 8, .rkey = mr->rkey);
+	assert_pattern(b->buffer + 8, LENGTH, 1);
+}
+
 TEST(reregistration_changes_the_domain)
 {
 	struct ibv_pd *first = OWN(ibv_alloc_pd(context()));
