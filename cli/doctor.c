@@ -17,6 +17,7 @@
 #include "cli/finding.h"
 #include "cli/launch.h"
 #include "cli/layout.h"
+#include "cli/options.h"
 #include "cli/text.h"
 #include "util/config.h"
 #include "util/util.h"
@@ -113,8 +114,9 @@ int command_doctor(int argc, char **argv)
 {
 	bool healthy;
 
-	if (argc > 1)
-		exit_with_usage_error("doctor takes no arguments, but got '%s'", argv[1]);
+	options_take_none(argc, argv);
+	if (argv[optind])
+		exit_with_usage_error("doctor takes no arguments, but got '%s'", argv[optind]);
 	/* An inherited SIG_IGN would hide how the checks ended. */
 	signal(SIGCHLD, SIG_DFL);
 	finding(VERDICT_OK, "uhca", "%s", uhca_config);

@@ -3,24 +3,18 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <getopt.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/options.h"
 #include "util/key.h"
 
 static const char *parse_arguments(int argc, char **argv)
 {
-	static const struct option known[] = { { "help", no_argument, NULL, 'h' }, { 0 } };
-	int found = getopt_long(argc, argv, "+:h", known, NULL);
-
-	if (found == 'h')
-		exit_with_help();
-	if (found != -1)
-		exit_with_usage_error("invalid option '%s'", argv[1]);
+	options_take_none(argc, argv);
 	if (optind != argc - 1)
 		exit_with_usage_error("keygen takes the name of one new file");
 	return argv[optind];

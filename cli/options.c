@@ -1,16 +1,23 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 #include "cli/options.h"
 
+#include <err.h>
+#include <errno.h>
 #include <getopt.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "cli/commands.h"
 #include "cli/variables.h"
 #include "util/fabric.h"
 #include "util/fault_spec.h"
 #include "util/network.h"
+#include "util/setting.h"
 #include "util/util.h"
 
 static int validate_fabric(void)
@@ -32,6 +39,30 @@ static int validate_fault(void)
 	return fault_spec_read(&(struct fault_spec){ 0 });
 }
 
+/* 0 or errno. Creates nothing: the command may go on as another user. May cut `path` short. */
+static int check_appendable(char *path)
+{
+	struct stat status;
+
+	if (stat(path, &status))
+		return errno != ENOENT || access(dirname(path), W_OK | X_OK) ? errno : 0;
+	if (S_ISDIR(status.st_mode))
+		return EISDIR;
+	return access(path, W_OK) ? errno : 0;
+}
+
+/* The device would find out only when the job is over. */
+static int validate_counters(void)
+{
+	char path[PATH_MAX + 1];
+	int error = uhca_setting("UHCA_COUNTERS", path, sizeof(path)) ? check_appendable(path) : 0;
+
+	if (error)
+		warnx("cannot write the counters (--counters, UHCA_COUNTERS) to '%s': %s",
+		      getenv("UHCA_COUNTERS"), strerror(error));
+	return error;
+}
+
 static const struct run_option {
 	const char *name;
 	const char *argument; /* NULL for a switch, which sets its variable to 1 */
@@ -48,7 +79,8 @@ static const struct run_option {
 	{ "ports", "RANGE", "UHCA_PORTS", NULL, "listen on these TCP ports (24001-28094)" },
 	{ "fault", "SPEC", "UHCA_FAULT", validate_fault, "inject faults, such as loss@5%,seed=1" },
 	{ "verbose", NULL, "UHCA_VERBOSE", NULL, "explain refused calls and error completions" },
-	{ "counters", "FILE", "UHCA_COUNTERS", NULL, "append each process's counters to FILE" },
+	{ "counters", "FILE", "UHCA_COUNTERS", validate_counters,
+	  "append each process's counters to FILE" },
 };
 
 /* What getopt_long() returns for run_options[0]: past every character. */
@@ -56,15 +88,18 @@ static const struct run_option {
 
 static void apply(const struct run_option *option, const char *value)
 {
+	const char *trimmed;
+
 	if (!option->argument)
 		value = "1";
+	trimmed = value + strspn(value, " \t\r\n");
 	/* Most likely an unset shell variable; taking the default would join jobs meant to be
 	 * apart. */
-	if (!value[strspn(value, " \t\r\n")])
+	if (!*trimmed)
 		exit_with_usage_error("the %s of --%s is empty", option->argument, option->name);
 	/* The command may change its directory. */
 	if (option->argument && !strcmp(option->argument, "FILE"))
-		variable_set_path(option->variable, value);
+		variable_set_path(option->variable, trimmed);
 	else
 		variable_set(option->variable, value);
 }
@@ -88,6 +123,13 @@ int options_next(int argc, char **argv, const struct option *known)
 	if (found == '?')
 		exit_with_usage_error("invalid option '%s'", word);
 	return found;
+}
+
+void options_take_none(int argc, char **argv)
+{
+	static const struct option known[] = { { "help", no_argument, NULL, 'h' }, { 0 } };
+
+	options_next(argc, argv, known);
 }
 
 int options_apply(int argc, char **argv)

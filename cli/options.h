@@ -15,6 +15,8 @@ int options_apply(int argc, char **argv);
 void options_set(const char *name, const char *value);
 /* getopt_long(), but it exits on an error, and on 'h' with the help. */
 int options_next(int argc, char **argv, const struct option *known);
+/* The same for a sub-command whose only option is --help. Leaves `optind` at its arguments. */
+void options_take_none(int argc, char **argv);
 
 void options_print_help(void);
 

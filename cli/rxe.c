@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/options.h"
 #include "cli/text.h"
 
 #define DRIVER_DIRECTORY "/etc/libibverbs.d"
@@ -148,8 +149,7 @@ int command_rxe(int argc, char **argv)
 {
 	bool on = argc == 2 && !strcasecmp(argv[1], "on");
 
-	if (argc == 2 && !strcmp(argv[1], "--help"))
-		exit_with_help();
+	options_take_none(argc, argv);
 	if (!on && (argc != 2 || strcasecmp(argv[1], "off") != 0))
 		exit_with_usage_error("rxe takes one argument, 'on' or 'off'");
 	switch_provider(on);

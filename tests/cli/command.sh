@@ -12,7 +12,9 @@ test_version_names_the_configuration() {
 test_manual_covers_all_that_help_lists() {
 	local word
 
-	same "$("$UHCA" run --help)" "$("$UHCA" --help)"
+	for word in run env stat keygen rxe doctor; do
+		same "$("$UHCA" "$word" --help)" "$("$UHCA" --help)"
+	done
 	for word in $("$UHCA" --help | awk '/^  uhca / { print $2 } /^  --/ { print $1 }'); do
 		grep -q -- "^\*\*$word\b" "$SOURCE/man/uhca.1.md" || fail "uhca(1) lacks $word"
 	done
@@ -120,6 +122,13 @@ test_fabric_names_take_1_to_48_bytes() {
 
 test_a_file_option_survives_a_change_of_directory() {
 	same "$("$UHCA" run --counters counts printenv UHCA_COUNTERS)" "$PWD/counts"
+	same "$("$UHCA" run --counters " $PWD/a b" printenv UHCA_COUNTERS)" "$PWD/a b"
+}
+
+test_counters_that_cannot_be_written_are_refused_before_the_job() {
+	exits 2 "'$PWD/absent/counts': No such file" "$UHCA" run --counters absent/counts touch ran
+	exits 2 "Is a directory" env UHCA_COUNTERS=. "$UHCA" run touch ran
+	[[ ! -e ran ]]
 }
 
 # completions WORD...: what bash offers for the last one
