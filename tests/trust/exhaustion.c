@@ -269,7 +269,7 @@ static void link_during(const struct shortage *shortage, bool at_caller, int ste
 		struct peer *peer = peer_fork();
 		bool short_here = peer->in_child == at_caller;
 
-		ep = endpoint_to(peer, .timeout = 16, .retry_cnt = retry_cnt);
+		ep = endpoint_to(peer, .timeout = 17, .retry_cnt = retry_cnt);
 		fill(ep->buffer, LENGTH, peer->in_child);
 		post_recv(ep);
 		if (short_here)
