@@ -182,7 +182,7 @@ ALWAYS_INLINE void requester_run(struct qp *qp)
 		return;
 	/* Small packets must not keep taking the room that a large one is waiting for. */
 	if (requester->peer && unlikely(!TAILQ_EMPTY(&requester->peer->blocked)) &&
-	    qp->type != IBV_QPT_UD)
+	    qp_type_is_reliable(qp->type))
 		requester_block(qp);
 	else
 		send_posted(qp);
