@@ -53,7 +53,7 @@ make_root() {
 	mirror=$(apt-get indextargets --format '$(REPO_URI)' "Release: $suite" | sed -n 1p)
 	mkdir -p "$BUILD/debootstrap"
 	debootstrap --variant=minbase --cache-dir="$BUILD/debootstrap" "$suite" root "$mirror" >/dev/null
-	in_root apt-get update
+	in_root apt-get -o Acquire::Languages=none update
 	in_root apt-get install -y --no-install-recommends ibverbs-utils ibverbs-providers
 }
 
@@ -66,7 +66,7 @@ test_the_deb_is_clean_works_and_purges() {
 
 	needs dh && needs lintian && needs debootstrap && needs autopkgtest
 	copy_sources uhca
-	(cd uhca && offline dpkg-buildpackage --no-sign)
+	(cd uhca && DEB_BUILD_OPTIONS=terse offline dpkg-buildpackage --no-sign)
 	lintian --display-info --fail-on error,warning ./*.changes
 	require_hardened uhca/debian/uhca
 	((EUID == 0)) || skip "debootstrap needs root; the packages were built and passed lintian"
@@ -84,7 +84,7 @@ test_the_deb_is_clean_works_and_purges() {
 	[[ ! -e root/etc/libibverbs.d/rxe.driver ]]
 	in_root apt-get remove -y uhca
 	[[ -e root/etc/libibverbs.d/rxe.driver && ! -L root/etc/libibverbs.d/uhca.driver ]]
-	in_root apt-get purge -y '?name(uhca)'
+	in_root apt-get purge -y --autoremove '?name(uhca)'
 	diff <(echo "$before") <(list_root)
 
 	unshare --mount sh -ec 'mount -t proc proc root/proc; exec "$@"' - \
