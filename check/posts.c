@@ -10,6 +10,10 @@
 #include "providers/uhca/opcodes.h"
 #include "providers/uhca/srq.h"
 
+/* A stack that seems to have taken longer was preempted, and is not charged for that. */
+#define STACK_COST_NS (20 * NS_PER_US)
+
+static const struct ration_terms stack_terms = { .share = 16, .burst_ns = 100 * NS_PER_US };
 static _Thread_local struct ration stacks;
 
 static COLD void warn_of_empty_sge(atomic_bool *reported, const char *kind, uint32_t number)
@@ -38,7 +42,7 @@ static void check_room(struct uhca_cq *cq)
 }
 
 static void record_send(struct checked_qp *checked, struct checked_send *send,
-			struct uhca_send_wqe *wqe, uint64_t now)
+			struct uhca_send_wqe *wqe)
 {
 	uint32_t qpn = checked->qp->ibv.qp_num;
 
@@ -53,7 +57,7 @@ static void record_send(struct checked_qp *checked, struct checked_send *send,
 			warn_of_empty_sge(&checked->reported_empty_sge, "QP", qpn);
 			continue;
 		}
-		host = region_posted(checked->regions, qpn, sge, now, &stale);
+		host = region_posted(checked->regions, qpn, sge, &stale);
 		if (unlikely(stale))
 			spoil_key(&sge->lkey);
 		send->has_digest = send->has_digest && digest_add(&send->digest, host, sge->length);
@@ -89,18 +93,17 @@ static int send_doorbell(uint64_t doorbell)
 	uint32_t head = wq_head(sq);
 	uint64_t now = monotonic_ns();
 	struct stack stack;
-	int signaled = 0;
+	int signaled = 0, err;
 
 	stack.depth = 0;
-	if (ration_allows(&stacks, now, BRIEF_BURST_NS)) {
+	if (ration_allows(&stacks, stack_terms, now)) {
 		stack_take(&stack);
-		ration_charge_brief(&stacks, now);
-		now = monotonic_ns();
+		ration_charge(&stacks, stack_terms, now, MIN(monotonic_ns() - now, STACK_COST_NS));
 	}
 	for (; position != head; position++) {
 		struct uhca_send_wqe *wqe = ring_entry(&sq->ring, position);
 
-		record_send(checked, checked_send(checked, position), wqe, now);
+		record_send(checked, checked_send(checked, position), wqe);
 		keep_stack(checked_send(checked, position), &stack);
 		signaled += !!(wqe->flags & IBV_SEND_SIGNALED);
 		checked->unsignaled = wqe->flags & IBV_SEND_SIGNALED ? 0 : checked->unsignaled + 1;
@@ -112,7 +115,9 @@ static int send_doorbell(uint64_t doorbell)
 		add_dues(checked, signaled, 0);
 		check_room(sq->cq);
 	}
-	return checked->device->send_doorbell(checked->doorbell);
+	err = checked->device->send_doorbell(checked->doorbell);
+	regions_end_post();
+	return err;
 }
 
 static void recv_doorbell(uint64_t doorbell)
@@ -126,7 +131,6 @@ static void recv_doorbell(uint64_t doorbell)
 static bool check_receives(struct ibv_context *context, uint32_t qpn, uint32_t max_sge,
 			   const struct ibv_recv_wr *wr)
 {
-	uint64_t now = monotonic_ns();
 	bool empty = false, stale;
 
 	for (; wr && (uint32_t)wr->num_sge <= max_sge; wr = wr->next) {
@@ -134,10 +138,11 @@ static bool check_receives(struct ibv_context *context, uint32_t qpn, uint32_t m
 		     sge++) {
 			empty |= !sge->length;
 			region_posted(regions_of(context), qpn,
-				      &(struct uhca_sge){ sge->addr, sge->length, sge->lkey }, now,
+				      &(struct uhca_sge){ sge->addr, sge->length, sge->lkey },
 				      &stale);
 		}
 	}
+	regions_end_post();
 	return empty;
 }
 

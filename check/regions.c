@@ -8,7 +8,6 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "check/ration.h"
 #include "check/report.h"
 #include "memwatch/maps.h"
 #include "util/lock.h"
@@ -19,10 +18,15 @@
 static struct {
 	struct uhca_lock lock;
 	struct idmap embedded_keys;
-	struct ration probes;
 	uint64_t pinned; /* bytes that an adapter would have pinned */
 	bool warned_of_memlock, noted_tags, noted_blindness, noted_peers;
 } state;
+
+/* The bytes last found sound in this thread's current post. Sending them needs no second look. */
+static _Thread_local struct {
+	uint32_t key;
+	uint64_t host, length;
+} posting;
 
 /* A child has none of its parent's regions. */
 static void reset(void)
@@ -188,20 +192,6 @@ void region_rekey(struct checked_region *region, const struct mr_range *range)
 	uhca_unlock(&state.lock);
 }
 
-/* Makes the system calls that find the changes for which the kernel raises no event. */
-static __attribute__((noinline)) void probe(struct checked_region *region, uint64_t host,
-					    uint64_t length, uint64_t now)
-{
-	int cancellation = without_cancellation();
-
-	if (region->watch)
-		region->suspect |= uhca_memwatch_query(region->watch) > UHCA_WATCH_UNKNOWN;
-	else
-		tags_refresh(pages_of(host, length));
-	ration_charge_brief(&state.probes, now);
-	pthread_setcancelstate(cancellation, NULL);
-}
-
 static bool is_shared(uint64_t address)
 {
 	struct mapping mapping;
@@ -225,39 +215,33 @@ static void doubt_shared_pages(struct checked_region *region)
 			region->range.lkey);
 }
 
-static __attribute__((cold)) const char *examine(struct checked_region *region, uint64_t host,
-						 uint64_t length)
+static const char *fate_by_watch(struct checked_region *region, uint64_t host, uint64_t length)
 {
-	enum uhca_watch_state found;
-	int cancellation;
+	enum uhca_watch_state found =
+		uhca_memwatch_query_range(region->watch, u64_to_ptr(host), length);
 
-	if (!region->watch)
-		return tag_is_lost(&region->tag, pages_of(host, length))
-			       ? "unmapped, moved or detached"
-			       : NULL;
-	found = uhca_memwatch_query_range(region->watch, u64_to_ptr(host), length);
-	cancellation = without_cancellation();
 	if (found == UHCA_WATCH_DISCARDED && is_shared(host)) {
 		doubt_shared_pages(region);
-		found = UHCA_WATCH_UNKNOWN;
+		return NULL;
 	}
-	pthread_setcancelstate(cancellation, NULL);
 	return found > UHCA_WATCH_UNKNOWN ? uhca_memwatch_strstate(found) : NULL;
 }
 
-/* What became of the bytes' pages, or NULL if they are the registered ones. `now` 0: no probe. */
-static const char *fate_of(struct checked_region *region, uint64_t host, uint64_t length,
-			   uint64_t now)
+/*
+ * What became of the bytes' pages, or NULL if they are the registered ones. It asks the kernel
+ * every time, since some replacements raise no event.
+ */
+static const char *fate_of(struct checked_region *region, uint64_t host, uint64_t length)
 {
-	struct uhca_watch *changed;
+	int cancellation = without_cancellation();
+	const char *fate = NULL;
 
-	if (!region->watch && !region->tagged)
-		return NULL;
-	while (unlikely(changed = uhca_memwatch_next(region->owner->watches)))
-		((struct checked_region *)uhca_memwatch_context(changed))->suspect = true;
-	if (now && !region->suspect && ration_allows(&state.probes, now, BRIEF_BURST_NS))
-		probe(region, host, length, now);
-	return unlikely(region->suspect || region->tag.lost) ? examine(region, host, length) : NULL;
+	if (region->watch)
+		fate = fate_by_watch(region, host, length);
+	else if (region->tagged && tag_is_lost(&region->tag, pages_of(host, length)))
+		fate = "unmapped, moved or detached";
+	pthread_setcancelstate(cancellation, NULL);
+	return fate;
 }
 
 static __attribute__((cold)) void convict(struct checked_region *region,
@@ -304,7 +288,7 @@ uint64_t region_find(struct regions *regions, const struct uhca_sge *sge)
 }
 
 uint64_t region_posted(struct regions *regions, uint32_t qpn, const struct uhca_sge *sge,
-		       uint64_t now, bool *stale)
+		       bool *stale)
 {
 	struct checked_region *region;
 	const char *fate;
@@ -312,7 +296,10 @@ uint64_t region_posted(struct regions *regions, uint32_t qpn, const struct uhca_
 
 	uhca_lock(&state.lock);
 	host = find(regions, sge, &region);
-	fate = host ? fate_of(region, host, sge->length, now) : NULL;
+	fate = host ? fate_of(region, host, sge->length) : NULL;
+	posting.key = sge->lkey;
+	posting.host = host;
+	posting.length = host && !fate ? sge->length : 0;
 	if (unlikely(fate)) {
 		if (!region->posted)
 			region->posted = malloc(sizeof(*region->posted));
@@ -329,19 +316,26 @@ uint64_t region_posted(struct regions *regions, uint32_t qpn, const struct uhca_
 	return host;
 }
 
+void regions_end_post(void)
+{
+	posting.length = 0;
+}
+
 bool region_allows(const struct uhca_access *access)
 {
-	/* What a request sends was probed a moment ago, when it was posted. */
-	uint64_t now = access->flags ? monotonic_ns() : 0;
 	struct checked_region *region;
 	const char *fate = NULL;
 
+	if (!access->flags && access->key == posting.key &&
+	    range_contains(posting.host, posting.length, access->address, access->length))
+		return true;
 	uhca_lock(&state.lock);
 	region = idmap_get(&state.embedded_keys, key_index(access->key));
 	/* While a region is being re-registered, the device is ahead of us. */
-	if (region && access->length && access->address >= region->range.host &&
-	    access->address + access->length <= region->range.host + region->range.length)
-		fate = fate_of(region, access->address, access->length, now);
+	if (region && access->length &&
+	    range_contains(region->range.host, region->range.length, access->address,
+			   access->length))
+		fate = fate_of(region, access->address, access->length);
 	if (unlikely(fate))
 		convict(region, access, fate);
 	uhca_unlock(&state.lock);

@@ -27,7 +27,6 @@ struct checked_region {
 	struct uhca_watch *watch; /* or NULL */
 	struct tag tag;
 	bool tagged;
-	bool suspect;		 /* some page is known to be replaced */
 	bool doubted, convicted; /* each is reported once */
 	struct stack *posted;	 /* the latest post of replaced bytes, or NULL */
 };
@@ -47,11 +46,13 @@ void region_rekey(struct checked_region *region, const struct mr_range *range);
 uint64_t region_find(struct regions *regions, const struct uhca_sge *sge);
 
 /*
- * For an SGE that the calling thread is posting at about `now`. Returns what region_find() does.
+ * For an SGE that the calling thread is posting. Returns what region_find() does.
  * Sets `stale` if the device is not embedded and it is for the caller to make the request fail.
  */
 uint64_t region_posted(struct regions *regions, uint32_t qpn, const struct uhca_sge *sge,
-		       uint64_t now, bool *stale);
+		       bool *stale);
+/* Due before the call that posts returns. */
+void regions_end_post(void);
 
 /* For the embedded device, which is about to touch the bytes. Reports before it says no. */
 bool region_allows(const struct uhca_access *access);

@@ -9,16 +9,20 @@
 #include <sys/resource.h>
 
 #include "check/ration.h"
+#include "check/report.h"
 #include "memwatch/maps.h"
 
-#define SCAN_BURST_NS (100 * NS_PER_MS)
-#define RESIDENCE_PAGES 64
+#define RESIDENCE_PAGES 512
+
+/* A scan can take as long as thousands of requests, and any page fault calls for one. */
+static const struct ration_terms scan_terms = { .share = 2, .burst_ns = 250 * NS_PER_MS };
 
 static struct {
 	struct intervals tags;
 	struct ration scans;
 	long faults; /* at the last scan */
 	struct map_budget budget;
+	bool noted_sampling;
 } state;
 
 void tags_forget(void)
@@ -76,16 +80,20 @@ static void scan(void)
 	fclose(file);
 }
 
-static bool starts_resident(struct range pages)
+static bool is_resident(struct range pages)
 {
-	size_t count = MIN((pages.end - pages.start) / page_size(), RESIDENCE_PAGES);
 	unsigned char resident[RESIDENCE_PAGES];
 
-	if (mincore(u64_to_ptr(pages.start), count * page_size(), resident))
-		return false;
-	while (count && resident[count - 1] & 1)
-		count--;
-	return !count;
+	for (uintptr_t at = pages.start; at < pages.end; at += RESIDENCE_PAGES * page_size()) {
+		size_t count = MIN((pages.end - at) / page_size(), RESIDENCE_PAGES);
+
+		if (mincore(u64_to_ptr(at), count * page_size(), resident))
+			return false;
+		while (count)
+			if (!(resident[--count] & 1))
+				return false;
+	}
+	return true;
 }
 
 static long page_faults(void)
@@ -104,20 +112,32 @@ static uint64_t thread_cpu_ns(void)
 	return used.tv_sec * NS_PER_SEC + used.tv_nsec;
 }
 
-void tags_refresh(struct range pages)
+static void note_sampling(void)
 {
-	uint64_t now = monotonic_ns(), used;
-	long faults;
+	if (!state.noted_sampling)
+		check_report(
+			REPORT_NOTE, NULL,
+			"page faults come too fast to read smaps after each: in regions that cannot be watched, --check now looks at a sample of requests, and may miss a stale one");
+	state.noted_sampling = true;
+}
 
-	if (!ration_allows(&state.scans, now, SCAN_BURST_NS))
+/* Looks for losses, if there is reason to. */
+static void refresh(struct range pages, bool rationed)
+{
+	long faults = page_faults();
+	uint64_t now, used;
+
+	if (faults == state.faults && is_resident(pages))
 		return;
-	faults = page_faults();
-	if (faults == state.faults && starts_resident(pages))
+	now = monotonic_ns();
+	if (rationed && !ration_allows(&state.scans, scan_terms, now)) {
+		note_sampling();
 		return;
+	}
 	state.faults = faults;
 	used = thread_cpu_ns();
 	scan();
-	ration_charge(&state.scans, now, thread_cpu_ns() - used);
+	ration_charge(&state.scans, scan_terms, now, thread_cpu_ns() - used);
 }
 
 /* Whole mappings, since one that is split cannot be grown by mremap(). */
@@ -130,9 +150,9 @@ static bool tag_mappings(struct maps *maps, struct range pages)
 
 		if (maps_find(maps, range->end, &mapping) || !map_budget_take(&state.budget))
 			return false;
-		/* The new tag would hide that an old one is gone. */
+		/* The new tag would hide that an old one is gone: likely, if they overlap. */
 		if (intervals_overlapping(&state.tags, *range, NULL))
-			tags_refresh(pages);
+			refresh(pages, !intervals_overlapping(&state.tags, pages, NULL));
 		/* If another thread has just made a hole, the rest is tagged all the same. */
 		if (madvise(u64_to_ptr(range->start), range->end - range->start, MADV_RANDOM) &&
 		    errno != ENOMEM)
@@ -167,5 +187,6 @@ bool tag_is_lost(const struct tag *tag, struct range pages)
 {
 	size_t first = page_index(tag, pages.start);
 
+	refresh(pages, true);
 	return tag->lost && memchr(tag->lost + first, true, page_index(tag, pages.end) - first);
 }

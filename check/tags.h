@@ -22,8 +22,7 @@ struct tag {
 /* False if the pages cannot be tagged. */
 bool tag_add(struct tag *tag, struct range pages);
 void tag_remove(struct tag *tag);
-/* Looks for losses, if there is reason to, before `pages` are used. */
-void tags_refresh(struct range pages);
+/* For `pages` that are about to be used. */
 bool tag_is_lost(const struct tag *tag, struct range pages);
 /* For a forked child. */
 void tags_forget(void);

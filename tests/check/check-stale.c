@@ -290,6 +290,70 @@ TEST(a_range_that_another_library_holds_is_convicted)
 	assert_says(checked(send_after_registering_again, CONVICTED), "another userfaultfd", STALE);
 }
 
+#define STREAM 2000
+#define STREAMS 8
+
+/* Nothing but the replacement comes between the last sound request and the stale one. */
+static void replace_amid_streams(void)
+{
+	for (int i = 0; i < STREAMS; i++) {
+		PAIR(a, b);
+		struct ibv_mr *mr = register_buffer(map(PAGE), PAGE);
+
+		for (int n = 0; n < STREAM; n++)
+			perform(a, WRITE, THROUGH(mr), INTO(mr), .remote_offset = LENGTH);
+		how->replace(mr->addr, PAGE);
+		if (i % 2)
+			complete(a, IBV_WC_LOC_PROT_ERR, WRITE, THROUGH(mr));
+		else
+			complete(a, IBV_WC_REM_ACCESS_ERR, WRITE, INTO(mr));
+	}
+}
+
+TEST(the_first_stale_request_of_a_stream_is_convicted, plain)
+{
+	how = &replacements[BY_SHM_REMAP];
+	assert_times(checked(replace_amid_streams, CONVICTED), STALE, STREAMS);
+	deny_userfaultfd();
+	how = &replacements[BY_MUNMAP];
+	assert_times(checked(replace_amid_streams, CONVICTED), STALE, STREAMS);
+}
+
+static void replace_under_a_waiting_send(void)
+{
+	PAIR(a, b);
+	struct ibv_mr *mr = register_buffer(map(PAGE), PAGE);
+
+	post_send(a, THROUGH(mr));
+	how->replace(mr->addr, PAGE);
+	post_recv(b);
+	expect_wc(a->send_cq, 0, IBV_WC_LOC_PROT_ERR);
+}
+
+TEST(a_send_that_goes_stale_while_it_waits_is_convicted)
+{
+	how = &replacements[BY_SHM_REMAP];
+	assert_says(checked(replace_under_a_waiting_send, CONVICTED), STALE, "posted before");
+}
+
+static void send_past_a_sound_start(void)
+{
+	PAIR(a, b, .size = MIB);
+	struct ibv_mr *mr = register_buffer(map(MIB), MIB);
+
+	fill(mr->addr, MIB, 1);
+	for (int i = 0; i < 4; i++)
+		perform(a, WRITE, THROUGH(mr), .length = MIB);
+	how->replace((uint8_t *)mr->addr + MIB - PAGE, PAGE);
+	complete(a, IBV_WC_LOC_PROT_ERR, WRITE, THROUGH(mr), .length = MIB);
+}
+
+TEST(a_container_is_convicted_of_the_last_page_of_a_request, plain)
+{
+	deny_userfaultfd();
+	assert_says(checked(send_past_a_sound_start, CONVICTED), STALE);
+}
+
 static void grow_and_discard_registered_memory(void)
 {
 	uint8_t *pages =
