@@ -155,10 +155,9 @@ void device_put(void)
 	int cancel_state;
 
 	pthread_mutex_lock(&users_mutex);
-	cancel_state = disable_cancellation();
 	if (users == 1)
 		mesh_linger();
-	device_lock();
+	cancel_state = device_enter();
 	if (!--users) {
 		stop_parts(ARRAY_SIZE(parts));
 		counters_write();

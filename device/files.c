@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "device/embedded.h"
+#include "device/tcp/mesh.h"
 #include "preload/preload.h"
 #include "util/log.h"
 #include "util/util.h"
@@ -272,6 +273,7 @@ void uhca_embedded_attach(void)
 		.ioctl = hook_ioctl,
 		.after_fstat = hook_after_fstat,
 		.before_close = hook_before_close,
+		.before_exit = mesh_linger,
 	};
 	void (*register_hooks)(const struct uhca_preload_hooks *) =
 		dlsym(RTLD_DEFAULT, UHCA_PRELOAD_REGISTER);

@@ -23,6 +23,11 @@ static int kernel_close(int fd)
 	return (int)syscall(SYS_close, fd);
 }
 
+static void kernel_exit(int status)
+{
+	syscall(SYS_exit_group, status);
+}
+
 static int kernel_fstat(int fd, struct stat *status)
 {
 	return (int)syscall(SYS_fstat, fd, status);
@@ -79,6 +84,7 @@ static int kernel_xstat(int version, const char *path, struct stat *status)
 struct next_functions next = {
 	.access = kernel_access,
 	.close = kernel_close,
+	.exit = kernel_exit,
 	.fstat = kernel_fstat,
 	.fstat64 = kernel_fstat,
 	.fxstat = kernel_fxstat,
@@ -113,6 +119,7 @@ __attribute__((constructor)) static void find_next_functions(void)
 
 	FIND_NEXT(access, "access");
 	FIND_NEXT(close, "close");
+	FIND_NEXT(exit, "_exit");
 	FIND_NEXT(fstat, "fstat");
 	FIND_NEXT(fstat64, "fstat64");
 	FIND_NEXT(ioctl, "ioctl");

@@ -10,6 +10,7 @@
 struct next_functions {
 	int (*access)(const char *path, int mode);
 	int (*close)(int fd);
+	void (*exit)(int status);
 	int (*fstat)(int fd, struct stat *status);
 	int (*fstat64)(int fd, struct stat *status);
 	int (*fxstat)(int version, int fd, struct stat *status);

@@ -29,6 +29,8 @@ struct uhca_preload_hooks {
 	/* May amend what fstat() found. */
 	void (*after_fstat)(int fd, struct stat *status);
 	void (*before_close)(int fd);
+	/* Optional. For _exit(), which runs no destructor; perhaps in a signal handler. */
+	void (*before_exit)(void);
 };
 
 /*

@@ -11,6 +11,7 @@
 #include <linux/netlink.h>
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -170,6 +171,21 @@ EXPORT int close(int fd)
 	if (hooks)
 		hooks->before_close(fd);
 	return next.close(fd);
+}
+
+EXPORT void _exit(int status)
+{
+	const struct uhca_preload_hooks *hooks = current_hooks();
+
+	if (hooks && hooks->before_exit)
+		hooks->before_exit();
+	next.exit(status);
+	__builtin_unreachable();
+}
+
+EXPORT void _Exit(int status)
+{
+	_exit(status);
 }
 
 EXPORT ssize_t write(int fd, const void *data, size_t size)

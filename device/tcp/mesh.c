@@ -27,6 +27,7 @@ static struct {
 	uint32_t home_block; /* the first that we claimed, and the one that we call from */
 	SLIST_HEAD(, block_door) doors;
 	struct stream_list streams;
+	pid_t process;
 	struct watch leaving;
 	struct timer settling;
 	atomic_bool settled;
@@ -198,19 +199,24 @@ static void asked_to_settle(struct watch *watch, uint32_t events)
 void mesh_linger(void)
 {
 	uint64_t deadline = monotonic_ns() + LINGER_NS;
+	int cancel_state;
 
-	if (!mesh.leaving.id)
+	/* The child of a vfork() sees its parent's state. */
+	if (!mesh.leaving.id || mesh.process != getpid())
 		return;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	atomic_store(&mesh.settled, false);
 	eventfd_write(mesh.leaving.fd, 1);
 	while (!atomic_load(&mesh.settled) && monotonic_ns() < deadline)
 		usleep(LINGER_STEP_US);
+	pthread_setcancelstate(cancel_state, NULL);
 }
 
 static int start(void)
 {
 	if (!identity_network())
 		return 0;
+	mesh.process = getpid();
 	return watch_open(&mesh.leaving, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), EPOLLIN,
 			  asked_to_settle);
 }

@@ -17,6 +17,8 @@
 #define BURST_BYTES (32 * 1024)
 #define ACK_REQUESTS 64
 #define ACK_BYTES (256 * 1024)
+/* An application that has replied to so many messages in a row is expected to do so again. */
+#define REPLY_STREAK 16
 
 #define WATCHDOG_NS (100 * NS_PER_MS)
 #define STRIKES 4
@@ -177,6 +179,8 @@ static void flush(struct link *link)
 		return;
 	}
 	stream->bursting = true;
+	stream->reply_streak += stream->pushed_ack != stream->recorded_ack && !stream->serving &&
+				stream->reply_streak < REPLY_STREAK;
 	write_out(stream, false);
 }
 
@@ -260,7 +264,10 @@ static void record_ack(struct link *link, uint16_t ack)
 		write_out(stream, !outbox_pending(stream->outbox));
 }
 
-/* A corked ack leaves with the application's reply, or when the process dies. */
+/*
+ * A corked ack leaves with the application's reply, or when the process is killed. Corking costs a
+ * tenth of the latency, so in a steady exchange the ack waits here; mesh_linger() covers an exit.
+ */
 static void announce(struct link *link, bool now)
 {
 	struct stream *stream = to_stream(link);
@@ -271,7 +278,10 @@ static void announce(struct link *link, bool now)
 	now |= outbox_pending(stream->outbox) || stream->attention == ATTENTION_ASLEEP ||
 	       (uint16_t)(stream->recorded_ack - stream->pushed_ack) >= ACK_REQUESTS ||
 	       stream->unacknowledged_bytes >= ACK_BYTES;
-	write_out(stream, !now);
+	if (now)
+		stream->reply_streak = 0;
+	if (stream->reply_streak < REPLY_STREAK || !is_polled(stream))
+		write_out(stream, !now);
 }
 
 /* Acks come as packets, so this is never news. */

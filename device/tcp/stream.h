@@ -27,6 +27,7 @@ struct stream {
 	/* Theirs: */
 	uint16_t recorded_ack, told_ack, pushed_ack;
 	size_t unacknowledged_bytes;
+	unsigned int reply_streak;
 
 	struct packet header; /* between reserve() and commit() */
 	struct timer watchdog;

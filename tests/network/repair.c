@@ -330,6 +330,28 @@ TEST(first_datagram_outlives_a_sender_that_exits_at_once)
 	assert_int_equal(peer_wait(peer), 0);
 }
 
+TEST(last_ack_of_a_long_exchange_outlives_an_abrupt_exit)
+{
+	struct peer *peer = other_host();
+	struct endpoint *ep = endpoint_to(peer, IMPATIENT);
+
+	post_recv(ep);
+	for (int rounds = 300; rounds--;) {
+		if (peer->in_child) {
+			expect_received(ep, 0);
+			if (!rounds)
+				_exit(EXIT_SUCCESS);
+			post_recv(ep);
+		}
+		perform(ep);
+		if (!peer->in_child && rounds) {
+			expect_received(ep, 0);
+			post_recv(ep);
+		}
+	}
+	assert_int_equal(peer_wait(peer), 0);
+}
+
 TEST(one_srq_and_cq_serve_both_kinds_of_link)
 {
 	struct peer *far = other_host(), *near = NULL;
