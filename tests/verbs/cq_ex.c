@@ -91,7 +91,6 @@ TEST(ending_a_poll_early_leaves_the_rest_for_either_interface)
 
 TEST(qp_can_be_destroyed_in_the_middle_of_a_single_threaded_poll)
 {
-	needs_uhca0("is known to have single-threaded CQs");
 	struct ibv_cq_ex *cq = OWN(try_cq_ex(SINGLE_THREADED));
 
 	PAIR(a, doomed, .recv_cq = plain_cq(cq));
@@ -167,7 +166,6 @@ static struct ibv_pd *parent_domain(struct ibv_td *td)
 
 static struct ibv_td *thread_domain(void)
 {
-	needs_uhca0("is known to have thread domains");
 	return OWN(ibv_alloc_td(context(), &(struct ibv_td_init_attr){ 0 }));
 }
 
@@ -184,7 +182,6 @@ TEST(objects_of_a_thread_domain_carry_traffic)
 
 TEST(parent_domain_shares_the_keys_of_its_protection_domain)
 {
-	needs_uhca0("is known to have parent domains");
 	struct endpoint *a = make_endpoint(.pd = parent_domain(NULL)), *b = make_endpoint();
 
 	connect_pair(a, b);

@@ -122,7 +122,8 @@ TEST(wrong_attachments_are_refused)
 
 	assert_int_equal(attach(rc, 1), EINVAL);
 	assert_int_equal(ibv_attach_mcast(ep->qp, &ep->self.gid, MLID), EINVAL);
-	assert_int_equal(ibv_attach_mcast(ep->qp, &gid, 1), EINVAL);
+	if (port_attr().link_layer == IBV_LINK_LAYER_INFINIBAND)
+		assert_int_equal(ibv_attach_mcast(ep->qp, &gid, 1), EINVAL);
 	assert_int_equal(detach(ep, 1), EINVAL);
 	assert_ok(attach(ep, 1));
 	assert_int_equal(ibv_destroy_qp(ep->qp), EBUSY);

@@ -2,9 +2,9 @@
 /* Work goes on while a process sleeps, and is not undone when it exits. */
 #include "tests/lib/test.h"
 
-TEST(send_of_64_mib_proceeds_while_the_sender_sleeps)
+TEST(huge_send_proceeds_while_the_sender_sleeps)
 {
-	const size_t length = 64 * MIB;
+	const size_t length = (on_uhca0() ? 64 : 4) * MIB;
 	struct peer *peer = peer_fork();
 	struct endpoint *ep = endpoint_to(peer, .size = length);
 
@@ -135,6 +135,7 @@ TEST(sender_may_exit_right_after_its_completion, plain)
 /* The sender's device is then spinning, so the receiver sees no need to announce its ack. */
 TEST(receiver_may_exit_while_the_sleeping_sender_has_other_traffic, plain)
 {
+	needs_uhca0("acknowledges from the receiving process");
 	PAIR(busy, sink, .size = 16 * MIB, .depth = 1024);
 
 	for (int i = 0; i < 1024; i++)

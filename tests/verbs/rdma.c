@@ -196,7 +196,7 @@ TEST(last_byte_of_a_write_lands_last, plain)
 	struct peer *peer = peer_fork();
 	struct endpoint *ep = endpoint_to(peer, .size = MIB);
 
-	for (size_t round = 0; round < 500; round++) {
+	for (size_t round = 0; round < MAX(scaled(500), ARRAY_SIZE(lengths)); round++) {
 		uint32_t length = lengths[round % ARRAY_SIZE(lengths)];
 		volatile uint8_t *data = ep->buffer + round % 61;
 

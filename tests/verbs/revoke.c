@@ -52,7 +52,9 @@ static void revoke_under_writes(void (*revoke_access)(struct endpoint *ep), bool
 
 	for (unsigned int round = 0; round < MAX(scaled(ROUNDS), ARRAY_SIZE(lengths)); round++) {
 		uint32_t length = lengths[round % ARRAY_SIZE(lengths)];
-		struct endpoint *ep = endpoint_to(peer, .size = MIB, .timeout = 8);
+		/* Soft-RoCE takes a retry count of 7 for no limit, and is slow to acknowledge. */
+		struct endpoint *ep = endpoint_to(peer, .size = MIB, .timeout = on_uhca0() ? 8 : 14,
+						  .retry_cnt = 6);
 
 		if (peer->in_child) {
 			write_until_refused(peer, ep, length, refusal);
