@@ -19,7 +19,7 @@ static struct {
 	struct uhca_lock lock;
 	struct idmap embedded_keys;
 	uint64_t pinned; /* bytes that an adapter would have pinned */
-	bool warned_of_memlock, noted_tags, noted_blindness, noted_peers;
+	bool warned_of_memlock, noted_tags, noted_blindness, noted_doubt, noted_peers;
 } state;
 
 /* The bytes last found sound in this thread's current post. Sending them needs no second look. */
@@ -49,14 +49,6 @@ static int without_cancellation(void)
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
 	return cancellation;
-}
-
-static bool first_time(bool *done)
-{
-	bool first = !*done;
-
-	*done = true;
-	return first;
 }
 
 int regions_open(struct regions *regions, bool embedded)
@@ -120,7 +112,7 @@ static void watch_pages(struct checked_region *region)
 	if (region->tagged && first_time(&state.noted_tags))
 		check_report(
 			REPORT_NOTE, NULL,
-			"key %#x cannot be watched: %s. In such regions --check still finds pages that were unmapped or moved, but cannot see madvise()",
+			"key %#x cannot be watched: %s. In such regions --check still finds pages that were unmapped or moved away, but cannot see madvise(), nor always what mremap() or shmat() puts in their place",
 			range->lkey, uhca_memwatch_strerror(error));
 	if (!region->tagged && first_time(&state.noted_blindness))
 		check_report(
@@ -224,6 +216,10 @@ static const char *fate_by_watch(struct checked_region *region, uint64_t host, u
 		doubt_shared_pages(region);
 		return NULL;
 	}
+	if (found == UHCA_WATCH_UNKNOWN && first_time(&state.noted_doubt))
+		check_report(REPORT_NOTE, NULL,
+			     "--check cannot tell if key %#x is stale: " UNKNOWN_CAUSES,
+			     region->range.lkey);
 	return found > UHCA_WATCH_UNKNOWN ? uhca_memwatch_strstate(found) : NULL;
 }
 

@@ -3,6 +3,8 @@
 #ifndef UHCA_CHECK_REPORT_H
 #define UHCA_CHECK_REPORT_H
 
+#include <stdbool.h>
+
 #include "check/stack.h"
 
 enum severity {
@@ -33,5 +35,14 @@ void check_report(enum severity severity, const struct trace *traces, const char
 		stack_take(&here_);                                               \
 		check_report(severity, TRACES({ heading, &here_ }), __VA_ARGS__); \
 	} while (0)
+
+/* For what is reported once. The caller locks. */
+static inline bool first_time(bool *done)
+{
+	bool first = !*done;
+
+	*done = true;
+	return first;
+}
 
 #endif

@@ -22,7 +22,7 @@ static struct {
 	struct ration scans;
 	long faults; /* at the last scan */
 	struct map_budget budget;
-	bool noted_sampling;
+	bool noted_sampling, noted_failure;
 } state;
 
 void tags_forget(void)
@@ -53,16 +53,17 @@ static void lose(struct range untagged)
 }
 
 /* Each mapping is a line that starts with its range, then fields, of which VmFlags is the last. */
-static void scan(void)
+static int scan(void)
 {
 	FILE *file = fopen("/proc/thread-self/smaps", "re");
 	uintptr_t tagged_end = 0, last = state.tags.root->max_end;
 	struct range mapping = { 0 };
 	char *line = NULL, *rest;
 	size_t size = 0;
+	int error;
 
 	if (!file)
-		return;
+		return errno;
 	while (mapping.start < last && getline(&line, &size, file) > 0) {
 		if (!isupper((unsigned char)line[0])) {
 			mapping.start = strtoull(line, &rest, 16);
@@ -74,10 +75,12 @@ static void scan(void)
 			tagged_end = mapping.end;
 		}
 	}
-	if (!ferror(file))
+	error = ferror(file) ? EIO : 0;
+	if (!error)
 		lose((struct range){ tagged_end, last });
 	free(line);
 	fclose(file);
+	return error;
 }
 
 static bool is_resident(struct range pages)
@@ -112,32 +115,32 @@ static uint64_t thread_cpu_ns(void)
 	return used.tv_sec * NS_PER_SEC + used.tv_nsec;
 }
 
-static void note_sampling(void)
-{
-	if (!state.noted_sampling)
-		check_report(
-			REPORT_NOTE, NULL,
-			"page faults come too fast to read smaps after each: in regions that cannot be watched, --check now looks at a sample of requests, and may miss a stale one");
-	state.noted_sampling = true;
-}
-
 /* Looks for losses, if there is reason to. */
 static void refresh(struct range pages, bool rationed)
 {
 	long faults = page_faults();
 	uint64_t now, used;
+	int error;
 
 	if (faults == state.faults && is_resident(pages))
 		return;
 	now = monotonic_ns();
 	if (rationed && !ration_allows(&state.scans, scan_terms, now)) {
-		note_sampling();
+		if (first_time(&state.noted_sampling))
+			check_report(
+				REPORT_NOTE, NULL,
+				"page faults come too fast to read smaps after each: in regions that cannot be watched, --check now looks at a sample of requests, and may miss a stale one");
 		return;
 	}
-	state.faults = faults;
 	used = thread_cpu_ns();
-	scan();
+	error = scan();
 	ration_charge(&state.scans, scan_terms, now, thread_cpu_ns() - used);
+	if (!error)
+		state.faults = faults;
+	else if (first_time(&state.noted_failure))
+		check_report(REPORT_NOTE, NULL,
+			     "--check cannot tell if keys are stale: /proc/self/smaps: %s",
+			     strerror(error));
 }
 
 /* Whole mappings, since one that is split cannot be grown by mremap(). */

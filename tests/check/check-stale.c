@@ -354,6 +354,30 @@ TEST(a_container_is_convicted_of_the_last_page_of_a_request, plain)
 	assert_says(checked(send_past_a_sound_start, CONVICTED), STALE);
 }
 
+static void use_with_no_descriptors_left(void)
+{
+	PAIR(a, b);
+	struct ibv_mr *mr = register_buffer(map(PAGE), PAGE);
+	struct rlimit limit;
+
+	perform(a, WRITE, THROUGH(mr));
+	how->replace(mr->addr, PAGE);
+	fill(mr->addr, PAGE, 1);
+	assert_ok(getrlimit(RLIMIT_NOFILE, &limit));
+	assert_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 3, limit.rlim_max }));
+	perform(a, WRITE, THROUGH(mr));
+	assert_ok(setrlimit(RLIMIT_NOFILE, &limit));
+	complete(a, IBV_WC_LOC_PROT_ERR, WRITE, THROUGH(mr));
+}
+
+TEST(a_look_that_fails_is_admitted_and_made_again, plain)
+{
+	how = &replacements[BY_SHM_REMAP];
+	assert_says(checked(use_with_no_descriptors_left, CONVICTED), "cannot tell", STALE);
+	deny_userfaultfd();
+	assert_says(checked(use_with_no_descriptors_left, CONVICTED), "cannot tell", STALE);
+}
+
 static void grow_and_discard_registered_memory(void)
 {
 	uint8_t *pages =

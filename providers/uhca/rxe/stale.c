@@ -12,7 +12,7 @@
 struct guarded_mr {
 	struct mr_range range;
 	struct uhca_watch *watch; /* NULL if it needs none, or cannot have one */
-	bool reported;
+	bool reported, doubted;
 };
 
 int stale_guard_open(struct stale_guard *guard)
@@ -155,10 +155,15 @@ static void screen(struct stale_guard *guard, struct uhca_sge *sge)
 	if (state > UHCA_WATCH_UNKNOWN) {
 		is_news = !mr->reported;
 		mr->reported = true;
+	} else if (state == UHCA_WATCH_UNKNOWN) {
+		is_news = !mr->doubted;
+		mr->doubted = true;
 	}
 	pthread_mutex_unlock(&guard->mutex);
 
-	if (is_news)
+	if (is_news && state == UHCA_WATCH_UNKNOWN)
+		uhca_error("cannot tell if key %#x is stale: " UNKNOWN_CAUSES, sge->lkey);
+	else if (is_news)
 		uhca_error("key %#x is stale: since it was registered, the pages at %#" PRIx64
 			   " were %s. Requests that use them fail; uhca run --check shows where",
 			   sge->lkey, host, uhca_memwatch_strstate(state));
