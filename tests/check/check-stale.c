@@ -324,9 +324,12 @@ static void replace_under_a_waiting_send(void)
 	PAIR(a, b);
 	struct ibv_mr *mr = register_buffer(map(PAGE), PAGE);
 
+	post_recv(b);
+	move_to(a, IBV_QPS_SQD);
 	post_send(a, THROUGH(mr));
 	how->replace(mr->addr, PAGE);
-	post_recv(b);
+	assert_ok(ibv_modify_qp(a->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RTS },
+				IBV_QP_STATE));
 	expect_wc(a->send_cq, 0, IBV_WC_LOC_PROT_ERR);
 }
 
