@@ -92,6 +92,20 @@ bool responder_hears(const struct qp *qp, const struct peer *peer, const struct 
 	       (qp->type == IBV_QPT_UD || is_connected_to(qp, peer->link, packet));
 }
 
+/* Once for a run of packets, which would bury the cause of the QP's failure. */
+static COLD void explain_drop(const struct packet *packet)
+{
+	static uint32_t src_qpn, dest_qpn;
+
+	if (packet->src_qpn == src_qpn && packet->dest_qpn == dest_qpn)
+		return;
+	src_qpn = packet->src_qpn;
+	dest_qpn = packet->dest_qpn;
+	uhca_explain(
+		"dropping packets from QP 0x%x: QP 0x%x is gone, not ready to receive, or not its peer",
+		src_qpn, dest_qpn);
+}
+
 NOINLINE bool responder_serve_at(struct qp *qp, struct peer *peer, const struct packet *packet,
 				 bool may_defer)
 {
@@ -99,9 +113,7 @@ NOINLINE bool responder_serve_at(struct qp *qp, struct peer *peer, const struct 
 		&(struct arrival){ peer, packet, qp, opcode_info(packet->opcode), may_defer };
 
 	if (unlikely(!responder_hears(qp, peer, packet))) {
-		uhca_explain(
-			"dropped a packet from QP 0x%x: QP 0x%x is gone, not ready to receive, or not its peer",
-			packet->src_qpn, packet->dest_qpn);
+		explain_drop(packet);
 		drop(peer, packet);
 		return true;
 	}

@@ -14,6 +14,14 @@ test_the_example_is_convicted() {
 	UHCA_CHECK=' Yes' exits 1 "stale registration" "$UHCA" run -- "$EXAMPLE" --strided
 }
 
+test_the_report_is_not_buried_in_repeats() {
+	local repeats
+
+	"$UHCA" run --check -- "$EXAMPLE" >output 2>&1 && fail "not convicted"
+	repeats=$(uniq -d output)
+	[[ -z $repeats ]] || fail "$repeats"
+}
+
 test_the_example_is_acquitted_with_the_cache() {
 	exits 0 "round 2" "$UHCA" run --check -- "$EXAMPLE" --regcache
 	exits 0 "round 2" "$UHCA" run --check -- "$EXAMPLE" --regcache --strided
