@@ -335,6 +335,7 @@ static void replace_under_a_waiting_send(void)
 
 TEST(a_send_that_goes_stale_while_it_waits_is_convicted)
 {
+	needs_userfaultfd();
 	how = &replacements[BY_SHM_REMAP];
 	assert_says(checked(replace_under_a_waiting_send, CONVICTED), STALE, "posted before");
 }
