@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <valgrind/valgrind.h>
 
 #include "device/guard/guard.h"
 #include "device/limits.h"
@@ -125,7 +126,10 @@ static bool read_socket(struct inbox *inbox, int fd, struct iovec *pieces, int c
 
 	last->iov_len--;
 	pieces[count] = (struct iovec){ inbox->bytes, 1 + sizeof(struct packet) };
+	/* An unmapped buffer is reported by its completion. */
+	VALGRIND_DISABLE_ERROR_REPORTING;
 	got = syscall(SYS_recvmsg, fd, &message, MSG_DONTWAIT);
+	VALGRIND_ENABLE_ERROR_REPORTING;
 	got = MAX(got, 0);
 	inbox->start = inbox->end = inbox->header_size = inbox->length = 0;
 	inbox->in_socket -= MIN((size_t)got, expected);

@@ -115,7 +115,8 @@ static bool keep(struct outbox *outbox, const struct iovec *payload, int count, 
 	return true;
 }
 
-static void touch_pages(void *pieces)
+/* An adapter's reads are not the program's, so sanitizers must not see these. */
+__attribute__((no_sanitize("address", "thread"))) static void touch_pages(void *pieces)
 {
 	for (const struct iovec *piece = pieces; piece->iov_base || piece->iov_len; piece++) {
 		uintptr_t at = (uintptr_t)piece->iov_base;

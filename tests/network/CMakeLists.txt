@@ -13,7 +13,8 @@ function(over_tcp label)
                   COMMAND ${UHCA_TEST_WRAPPER} $<TARGET_FILE:test-${program}>)
   endforeach()
 endfunction()
-over_tcp("" atomic faults rdma send)
+over_tcp("" send)
+over_tcp(plain atomic faults rdma)
 over_tcp(slow cq cq_ex device drain events fork largest progress protection qp queues
          regions retry revoke sizes srq srq_model srq_refill threads unreliable windows wr)
 uhca_add_test(tcp.many_qps LABELS slow plain
