@@ -13,8 +13,13 @@
 #include "device/transport/peer.h"
 #include "util/log.h"
 
-/* After this many polls with no CQ armed, the application is trusted to keep polling. */
+/*
+ * An application is trusted to drive the device while it polls so often in a tick, with no CQ
+ * armed. One that polls now and then is better served by wake-ups. A poll that finds work takes
+ * longer, and counts for more.
+ */
 #define POLLS_FOR_TRUST 64
+#define FRUITFUL_POLL_WEIGHT 16
 /* How often the service thread then checks that it does. */
 #define TICK_MIN_MS 1
 #define TICK_MAX_MS 4
@@ -43,7 +48,9 @@ static struct {
 	atomic_uint polls;
 	atomic_bool polled;
 
-	unsigned int untrusted_polls;
+	/* Where and when the count towards trust began. */
+	unsigned int probation_polls;
+	uint64_t probation_start;
 	unsigned int idle_polls;
 	atomic_uint patience;
 	/* What the application has done since the service thread last woke. */
@@ -92,32 +99,43 @@ static NOINLINE void offer_core(void)
 	atomic_store_explicit(&service.patience, patience, memory_order_relaxed);
 }
 
+static unsigned int polls_so_far(void)
+{
+	return atomic_load_explicit(&service.polls, memory_order_relaxed);
+}
+
 static NOINLINE void consider_trust(void)
 {
-	if (!service.running || ++service.untrusted_polls < POLLS_FOR_TRUST)
+	uint64_t now;
+
+	if (!service.running || polls_so_far() - service.probation_polls < POLLS_FOR_TRUST)
 		return;
-	service.untrusted_polls = 0;
-	set_attention(ATTENTION_POLLED);
-	loop_kick();
+	now = monotonic_ns();
+	if (now - service.probation_start < TICK_MAX_MS * NS_PER_MS) {
+		set_attention(ATTENTION_POLLED);
+		loop_kick();
+	}
+	service.probation_polls = polls_so_far();
+	service.probation_start = now;
 }
 
 ALWAYS_INLINE void service_poll(void)
 {
+	unsigned int weight = 1;
 	bool bored = false;
 
 	device_lock();
-	atomic_store_explicit(&service.polls,
-			      atomic_load_explicit(&service.polls, memory_order_relaxed) + 1,
-			      memory_order_relaxed);
 	if (unlikely(!is_polled()))
 		consider_trust();
 	if (peers_poll()) {
 		service.idle_polls = 0;
+		weight = FRUITFUL_POLL_WEIGHT;
 	} else if (unlikely(++service.idle_polls >=
 			    atomic_load_explicit(&service.patience, memory_order_relaxed))) {
 		service.idle_polls = 0;
 		bored = true;
 	}
+	atomic_store_explicit(&service.polls, polls_so_far() + weight, memory_order_relaxed);
 	device_unlock();
 	if (unlikely(bored))
 		offer_core();
@@ -125,7 +143,7 @@ ALWAYS_INLINE void service_poll(void)
 
 void service_expect_sleep(void)
 {
-	service.untrusted_polls = 0;
+	service.probation_polls = polls_so_far();
 	service.posted = service.armed = true;
 	if (!is_polled())
 		return;
@@ -267,8 +285,9 @@ static void *service_main(void *unused)
 	ask_for_short_slice();
 	while (!stopping) {
 		int ready = loop_wait(events, timeout);
-		unsigned int polls = atomic_load_explicit(&service.polls, memory_order_relaxed);
-		bool polling = polls != last_polls;
+		unsigned int polls = polls_so_far();
+		/* A wake-up cuts a tick short. */
+		bool polling = polls - last_polls >= (ready ? 1 : POLLS_FOR_TRUST);
 
 		if (ready < 0) {
 			uhca_error(
@@ -289,6 +308,8 @@ static void *service_main(void *unused)
 			vigil.last_work = 0;
 			timeout = TICK_MIN_MS;
 		} else {
+			if (is_polled())
+				service.probation_polls = polls_so_far();
 			atomic_store_explicit(&service.polled, false, memory_order_relaxed);
 			timeout = attend(&vigil);
 		}

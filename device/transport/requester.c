@@ -159,7 +159,8 @@ static ALWAYS_INLINE bool send_posted(struct qp *qp)
 	if (outcome == NO_ROOM)
 		requester_block(qp);
 	if (likely(requester->peer)) {
-		if (sent)
+		/* A local request or a direct access puts nothing into the link. */
+		if (sent && (requester->unanswered || !qp_type_is_reliable(qp->type)))
 			link_call(flush, requester->peer->link);
 		if (sent || !requester->peer->hot)
 			peer_heat(requester->peer);

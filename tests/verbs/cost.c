@@ -158,3 +158,21 @@ TEST(idle_process_makes_no_context_switches)
 	for (int attempt = 0; !other_threads_rest(); attempt++)
 		require(attempt < 20, "the device keeps running with nothing to do");
 }
+
+TEST(direct_accesses_do_not_wake_the_target, plain)
+{
+	struct peer *peer = peer_fork();
+	struct endpoint *ep = endpoint_to(peer);
+	uint64_t direct;
+
+	needs_uhca0("has this shortcut");
+	for (int i = 0; i < 300 && !peer->in_child; i++) {
+		perform(ep, .opcode = IBV_WR_RDMA_WRITE, .length = 8);
+		sleep_ms(1);
+	}
+	test_finish();
+	direct = counter("direct_messages");
+	skip_unless(direct > 0, "process_vm_* does not reach the peer");
+	/* A request through the link, its answer and two nudges may each wake someone. */
+	assert_in_range(counter("wakeups"), 0, 4 * (counter("tx_messages") - direct));
+}
