@@ -308,8 +308,8 @@ TEST(slot_of_a_half_received_message_returns_with_its_qp)
 		peer_sync(peer);
 		return;
 	}
-	post_recv(ep, .length = length);
 	assert_ok(arm(srq, 1));
+	post_recv(ep, .length = length);
 	expect_event(IBV_EVENT_SRQ_LIMIT_REACHED, srq);
 	peer_sync(peer);
 	DESTROY(ep->qp);
