@@ -38,7 +38,9 @@ def enter_guest(build: Path, seconds: int, arguments: Sequence[str]) -> None:
         skip("the stock provider is not installed")
 
     script = str(Path(sys.argv[0]).resolve())
-    os.chdir(build)
+    # The guest caches all files but those of the current directory, so the build stays outside it.
+    (build / "guest").mkdir(exist_ok=True)
+    os.chdir(build / "guest")
     os.execv(RXE_VM, [str(RXE_VM), "-t", str(seconds), "--", "env", f"{IN_GUEST}=1",
                       f"PYTHONPATH={os.pathsep.join(sys.path)}", sys.executable, "-Bu",
                       script, *arguments])
