@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tools import (LIST, MIB, Measure, Unit, allocations, connection, denied, floor, libfabric, mpi,
-                   perftest, ring, system_calls, ucx, verbs, wall_time)
+from tools import (LIST, MIB, Measure, Unit, allocations, checked, connection, denied, floor,
+                   libfabric, mpi, perftest, ring, system_calls, ucx, verbs, wall_time)
 
 KIB = 1 << 10
 
@@ -98,6 +98,12 @@ ROWS = [
         [Goal("must", 5e6, [wall_time(["true"], False, 10)], difference=True)]),
     Row("no-rdma-dd", wall_time(WRITES, True, 3),
         [Goal("must", 1.02, [wall_time(WRITES, False, 3)])]),
+    *(Row(f"check-{name}", perftest(program, size, launcher=checked, count=count),
+          [Goal("must", bound, [perftest(program, size)])])
+      for name, program, size, count, bound in (
+          ("lat-8", "ib_send_lat", 8, 20000, 5), ("lat-4K", "ib_send_lat", 4 * KIB, 20000, 5),
+          ("bw-8", "ib_write_bw", 8, 200000, 0.2), ("bw-4K", "ib_write_bw", 4 * KIB, 100000, 0.2),
+          ("bw-1M", "ib_write_bw", MIB, 0, 0.2))),
     Row("tcp-send-lat-8", perftest("ib_send_lat", 8, tcp=True),
         [Goal("must", 1, ucx("tag_lat", 8, tcp=True))]),
     Row("tcp-send-bw-1M", perftest("ib_send_bw", MIB, tcp=True),

@@ -119,6 +119,10 @@ def plain(machine: Machine) -> Command:
     return machine.uhca()
 
 
+def checked(machine: Machine) -> Command:
+    return machine.uhca("--check")
+
+
 def denied(machine: Machine) -> Command:
     return [machine.build / "tests/tools/without-process-vm", *machine.uhca()]
 
