@@ -12,9 +12,7 @@
 #include "util/idmap.h"
 #include "util/log.h"
 
-#define MULTICAST_QP_NUMBER 0xffffff
-#define MULTICAST_LID_FIRST 0xc000
-#define MULTICAST_LIDS 0x3fff
+#define MULTICAST_LIDS (MULTICAST_LID_LAST - MULTICAST_LID_FIRST + 1)
 
 /* The first word of a group's GID, with link-local scope (RFC 4391). */
 #define PREFIX_IPV4 0xff12401b
@@ -65,7 +63,7 @@ static void announce(const struct cm_group *group, const union address *address,
 
 	event->uid = user_handle;
 	event->id = group->handle;
-	ud->qp_num = MULTICAST_QP_NUMBER;
+	ud->qp_num = MULTICAST_QPN;
 	ud->qkey = path_qkey(group->id);
 	ud->ah_attr = path_address_vector(lid_of_group(&gid));
 	ud->ah_attr.is_global = 1;

@@ -3,7 +3,7 @@
 
 #include <endian.h>
 
-#define UNICAST_LID_MAX 0xbfff
+#include "util/network.h"
 
 uint8_t cm_private_size(enum cm_message_type type)
 {
@@ -19,7 +19,7 @@ uint8_t cm_private_size(enum cm_message_type type)
 static bool names_a_caller(const struct cm_message *message)
 {
 	return (message->ip_version == 4 || message->ip_version == 6) && message->source_lid &&
-	       be16toh(message->source_lid) <= UNICAST_LID_MAX;
+	       be16toh(message->source_lid) <= UHCA_LID_MAX;
 }
 
 bool cm_message_is_valid(const struct cm_message *message)

@@ -30,7 +30,6 @@ enum cm_message_type {
 
 /* The status of a REJECTED event. */
 enum {
-	CM_REJECT_TIMEOUT = 4,
 	CM_REJECT_NO_SERVICE = 8,
 	CM_REJECT_CONSUMER = 28,
 	CM_REJECT_VENDOR_OPTION = 35,
