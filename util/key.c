@@ -40,12 +40,19 @@ static const char *parse(char *text, uint8_t key[UHCA_KEY_BYTES])
 int uhca_key_read(const char *path, uint8_t key[UHCA_KEY_BYTES])
 {
 	char text[KEY_FILE_MAX + 1] = { 0 };
-	FILE *file = fopen(path, "re");
 	struct stat status = { 0 };
 	const char *objection;
 	size_t length = 0;
+	FILE *file;
 	int error;
 
+	/* The first reader would drain a pipe, and the next would wait for ever. */
+	if (!stat(path, &status) && !S_ISREG(status.st_mode)) {
+		uhca_error("the key file '%s' is no regular file, and each process must read it",
+			   path);
+		return EINVAL;
+	}
+	file = fopen(path, "re");
 	if (file) {
 		setbuf(file, NULL);
 		length = fread(text, 1, KEY_FILE_MAX, file);

@@ -32,11 +32,13 @@ static unsigned long take_number(char **text)
 
 static bool parse_cidr(const char *text, uint32_t *address, uint32_t *mask)
 {
-	char *slash = strchr(text, '/');
+	size_t length = strcspn(text, " \t/");
+	char *slash = strdupa(text + length);
 	struct in_addr parsed;
 	unsigned long bits;
 
-	if (!slash || !inet_pton(AF_INET, strndupa(text, strcspn(text, " \t/")), &parsed))
+	slash += strspn(slash, " \t");
+	if (*slash != '/' || !inet_pton(AF_INET, strndupa(text, length), &parsed))
 		return false;
 	slash++;
 	bits = take_number(&slash);

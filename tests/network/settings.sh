@@ -63,6 +63,9 @@ test_bad_keys_are_refused() {
 	sample_key
 	chmod 644 key
 	exits 2 "chmod 600" joined true
+	exits 2 "no regular file" joined --key <(cat key) true
+	mkfifo fifo
+	exits 2 "no regular file" joined --key fifo true
 }
 
 test_bad_networks_and_ports_are_refused() {
@@ -71,7 +74,8 @@ test_bad_networks_and_ports_are_refused() {
 	sample_key
 	exits 2 "needs a key" "$UHCA" run --network 127.0.0.0/8 true
 	exits 2 "needs a network" "$UHCA" run --key key true
-	for value in 127.0.0.1 127.0.0.0/33 127.0.0.0/ 127.0.0/8 ::1/64 127.0.0.0/8x; do
+	for value in 127.0.0.1 127.0.0.0/33 127.0.0.0/ 127.0.0/8 ::1/64 127.0.0.0/8x \
+		'127.0.0.0 10.0.0.0/8'; do
 		exits 2 "must be IPv4" joined --network "$value" true
 	done
 	for value in 5 0-9 9-5 1-65536 a-b; do
