@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "device/cm/groups.h"
+#include "device/cm/remote.h"
 #include "device/counters.h"
 #include "device/fault/fault.h"
 #include "device/link/local.h"
@@ -27,11 +28,11 @@
 
 /* In the order in which they start. */
 static const struct device_part *const parts[] = {
-	&loop_part,    &names_part,	&keys_part,	 &direct_part,	 &shm_part,
-	&local_part,   &handshake_part, &doors_part,	 &mesh_part,	 &interface_part,
-	&peers_part,   &contexts_part,	&numbers_part,	 &segments_part, &xrc_part,
-	&channel_part, &cm_ids_part,	&cm_groups_part, &fault_part,	 &snapshot_part,
-	&service_part,
+	&loop_part,	&names_part,	 &keys_part,	  &direct_part,	   &shm_part,
+	&local_part,	&handshake_part, &doors_part,	  &mesh_part,	   &interface_part,
+	&peers_part,	&contexts_part,	 &numbers_part,	  &segments_part,  &xrc_part,
+	&channel_part,	&cm_ids_part,	 &cm_groups_part, &cm_remote_part, &fault_part,
+	&snapshot_part, &service_part,
 };
 
 struct uhca_lock device_mutex;

@@ -24,7 +24,12 @@ struct remote_listener {
 	void (*called)(void *owner, struct conversation *conversation);
 	void *owner; /* NULL once it has stopped */
 	LIST_HEAD(, remote) answered;
+	LIST_ENTRY(remote_listener) entry; /* once it has stopped */
 };
+
+static LIST_HEAD(, remote_listener) stopped;
+
+const struct device_part cm_remote_part = { NULL, NULL, &stopped, sizeof(stopped) };
 
 struct remote {
 	struct conversation base;
@@ -37,6 +42,7 @@ struct remote {
 	struct remote_listener *listener; /* NULL at the caller */
 	LIST_ENTRY(remote) entry;
 	unsigned int candidate, silent_calls, resets;
+	bool turned_away; /* by a process with other settings, which may be another user's */
 
 	/* Each connection carries all messages from the first; those heard before are skipped. */
 	struct cm_message said[MESSAGES_MAX];
@@ -128,15 +134,17 @@ static void call_ended(struct call *call, int error)
 	/* A process that is stopped holds this port. It may be the one that we want. */
 	if (error == ETIMEDOUT && !silent)
 		remote->silent_calls++;
+	remote->turned_away |= error == EACCES;
 	if (error == ECONNRESET && remote->resets++ < RESET_CALLS)
 		call_candidate(remote);
-	else if (error == EACCES || error == EHOSTUNREACH ||
-		 (silent && ++remote->silent_calls >= SILENT_CALLS))
+	else if (error == EHOSTUNREACH || (silent && ++remote->silent_calls >= SILENT_CALLS))
 		hang_up(remote, EHOSTUNREACH);
 	else if (silent || (!resuming && ++remote->candidate < candidates()))
 		call_candidate(remote);
-	else if (resuming || !remote->silent_calls)
-		hang_up(remote, ECONNREFUSED);
+	else if (resuming) /* not ECONNREFUSED, on which the request would be made again */
+		hang_up(remote, ECONNRESET);
+	else if (!remote->silent_calls)
+		hang_up(remote, remote->turned_away ? EHOSTUNREACH : ECONNREFUSED);
 	else {
 		remote->candidate = remote->silent_calls = 0;
 		call_candidate(remote);
@@ -202,6 +210,7 @@ static void release_listener(struct remote_listener *listener)
 {
 	if (listener->owner || !LIST_EMPTY(&listener->answered))
 		return;
+	LIST_REMOVE(listener, entry);
 	door_close(&listener->door);
 	free(listener);
 }
@@ -311,6 +320,16 @@ int remote_listen(const struct service *service,
 	*listener = NULL;
 	if (!is_addressable(service))
 		return 0;
+	/* A server that listens anew for each client would otherwise use up the candidates. */
+	LIST_FOREACH(new, &stopped, entry) {
+		if (new->door.number != number_of(service))
+			continue;
+		LIST_REMOVE(new, entry);
+		new->called = called;
+		new->owner = owner;
+		*listener = new;
+		return 0;
+	}
 	new = malloc(sizeof(*new));
 	if (!new)
 		return ENOMEM;
@@ -336,5 +355,6 @@ void remote_stop_listening(struct remote_listener *listener)
 	if (!listener)
 		return;
 	listener->owner = NULL;
+	LIST_INSERT_HEAD(&stopped, listener, entry);
 	release_listener(listener);
 }

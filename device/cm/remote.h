@@ -8,8 +8,11 @@
 #define UHCA_DEVICE_CM_REMOTE_H
 
 #include "device/cm/conversation.h"
+#include "device/device.h"
 
 struct remote_listener;
+
+extern const struct device_part cm_remote_part;
 
 /* As conversation_listen(). Gives NULL for a service that other hosts cannot address. */
 int remote_listen(const struct service *service,

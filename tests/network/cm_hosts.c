@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* rdma_cm between two hosts. Runs under `hosts`, with the child on the second. */
+#include "device/tcp/wire.h"
+#include "tests/cm/rig.h"
+#include "util/network.h"
+
+#define PARENT_HOST "10.77.0.1"
+#define CHILD_HOST "10.77.0.2"
+
+static struct peer *other_host(void)
+{
+	skip_unless(getenv("TEST_PEER_HOST"), "it needs tests/network/hosts");
+	return peer_fork();
+}
+
+/* Gives the server its listener, and the client an id that has called it. */
+static struct rdma_cm_id *call(struct peer *peer, bool serves)
+{
+	const char *host = serves == peer->in_child ? CHILD_HOST : PARENT_HOST;
+	struct rdma_cm_id *id =
+		serves ? listen_at(RDMA_PS_TCP, host, 0) : aim_at(RDMA_PS_TCP, host);
+
+	peer_sync(peer);
+	if (!serves)
+		assert_ok(rdma_connect(id, PARAM()));
+	return id;
+}
+
+/* Takes what call() gave, and gives this side of the connection. */
+static struct rdma_cm_id *finish_call(struct rdma_cm_id *id, bool serves)
+{
+	if (serves) {
+		id = expect_request(id);
+		assert_ok(rdma_accept(id, PARAM()));
+		expect_cm(id, ESTABLISHED, 0);
+	} else {
+		expect_cm(id, CONNECT_RESPONSE, 0);
+		assert_ok(rdma_establish(id));
+	}
+	return id;
+}
+
+static void child_sleeps(struct peer *peer)
+{
+	peer_sync(peer);
+	while (peer->in_child)
+		pause();
+}
+
+TEST(server_dies_before_answering)
+{
+	struct peer *peer = other_host();
+	struct rdma_cm_id *id = call(peer, peer->in_child);
+
+	if (peer->in_child)
+		expect_cm(id, CONNECT_REQUEST, 0);
+	child_sleeps(peer);
+	peer_kill(peer);
+	expect_cm(id, REJECTED, REJECTED_BY_PEER);
+}
+
+/* The unread message turns its end into a reset, which cannot be repaired. */
+static void child_dies_with_a_disconnect_unread(bool child_serves)
+{
+	struct peer *peer = other_host();
+	bool serves = peer->in_child == child_serves;
+	struct rdma_cm_id *id = finish_call(call(peer, serves), serves);
+
+	child_sleeps(peer);
+	peer_stop(peer);
+	assert_ok(rdma_disconnect(id));
+	peer_kill(peer);
+	expect_cm(id, DISCONNECTED, 0);
+}
+
+TEST(server_dies_with_a_disconnect_unread)
+{
+	child_dies_with_a_disconnect_unread(true);
+}
+
+TEST(client_dies_with_a_disconnect_unread)
+{
+	child_dies_with_a_disconnect_unread(false);
+}
+
+TEST(a_request_rejected_during_a_reset_does_not_come_again)
+{
+	struct peer *peer = other_host();
+	struct rdma_cm_id *id = call(peer, !peer->in_child);
+
+	if (peer->in_child) {
+		expect_cm(id, REJECTED, REJECTED_BY_PEER);
+	} else {
+		struct rdma_cm_id *request = expect_request(id);
+
+		peer_stop(peer);
+		assert_ok(system("ss -tHK state established | grep -q ."));
+		assert_ok(rdma_reject(request, NULL, 0));
+		peer_continue(peer);
+	}
+	peer_sync(peer);
+	expect_no_cm(id);
+}
+
+TEST(a_server_may_listen_anew_for_each_client)
+{
+	struct peer *peer = other_host();
+
+	for (int round = 0; round < 20; round++) {
+		struct rdma_cm_id *id = call(peer, peer->in_child);
+
+		finish_call(id, peer->in_child);
+		if (peer->in_child)
+			assert_ok(rdma_destroy_id(id));
+	}
+}
+
+/* Another user's server for the same rdma_cm port has come first. */
+TEST(a_listener_with_another_key_is_passed_over)
+{
+	uint32_t service = RDMA_PS_TCP << 16 | SERVICE;
+	uint16_t port = UHCA_FIRST_PORT + service * WIRE_SERVICE_STRIDE % UHCA_PORTS_MAX;
+	struct wire_step refusal = { { WIRE_MAGIC, WIRE_VERSION, VERDICT_WRONG_KEY } };
+	struct peer *peer = other_host();
+	struct wire_hello hello;
+	struct rdma_cm_id *id;
+	int door, caller;
+
+	if (peer->in_child) {
+		finish_call(call(peer, false), false);
+		return;
+	}
+	door = socket(AF_INET, SOCK_STREAM, 0);
+	assert_ok(bind(door, ip(PARENT_HOST, port), sizeof(struct sockaddr_in)));
+	assert_ok(listen(door, 1));
+	id = call(peer, true);
+	caller = accept(door, NULL, NULL);
+	close(door);
+	assert_int_equal(recv(caller, &hello, sizeof(hello), MSG_WAITALL), sizeof(hello));
+	assert_int_equal(write(caller, &refusal, sizeof(refusal)), sizeof(refusal));
+	close(caller);
+	finish_call(id, true);
+}
