@@ -7,6 +7,7 @@
 #include "device/cm/listener.h"
 #include "device/cm/path.h"
 #include "device/identity.h"
+#include "device/transport/peer.h"
 #include "util/log.h"
 
 /*
@@ -45,6 +46,16 @@ static void say_only(struct cm_id *id, enum cm_message_type type)
 	say(id, &message);
 }
 
+/*
+ * Acks travel apart from our messages, and are sent and read lazily. A disconnection that passed
+ * one would flush a request that has succeeded.
+ */
+static void exchange_acks(void)
+{
+	if (peers_serve())
+		loop_kick();
+}
+
 static void hang_up(struct cm_id *id)
 {
 	if (id->conversation)
@@ -75,6 +86,8 @@ static void enter(struct cm_id *id, enum cm_state state)
 
 void connection_close(struct cm_id *id)
 {
+	if (id->state == CM_ESTABLISHED)
+		exchange_acks();
 	enter(id, CM_CLOSED);
 }
 
@@ -202,6 +215,7 @@ static bool hear_reject(struct cm_id *id, const struct cm_message *reject)
 
 static bool hear_disconnect(struct cm_id *id, const struct cm_message *message)
 {
+	exchange_acks();
 	/* When both sides disconnect at once, each one's request answers the other's. */
 	enter(id, id->state == CM_DISCONNECT_SENT ? CM_TIMEWAIT : CM_DISCONNECT_RECEIVED);
 	id_post(id, CM_EVENT_DISCONNECTED, 0);
@@ -479,6 +493,7 @@ int connection_reject(struct cm_id *id, const struct rdma_ucm_reject *command)
 int connection_disconnect(struct cm_id *id)
 {
 	if (id->state == CM_ESTABLISHED) {
+		exchange_acks();
 		say_only(id, CM_DISCONNECT_REQUEST);
 		enter(id, CM_DISCONNECT_SENT);
 	} else if (id->state == CM_DISCONNECT_RECEIVED) {

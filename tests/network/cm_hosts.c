@@ -6,6 +6,7 @@
 
 #define PARENT_HOST "10.77.0.1"
 #define CHILD_HOST "10.77.0.2"
+#define ROUNDS 300
 
 static struct peer *other_host(void)
 {
@@ -140,4 +141,35 @@ TEST(a_listener_with_another_key_is_passed_over)
 	assert_int_equal(write(caller, &refusal, sizeof(refusal)), sizeof(refusal));
 	close(caller);
 	finish_call(id, true);
+}
+
+/* The acknowledgement and the disconnection travel apart, and the first may be held back. */
+TEST(a_disconnect_does_not_overtake_the_last_acknowledgement)
+{
+	struct peer *peer = other_host();
+	struct rdma_cm_id *id = peer->in_child ? aim_at(RDMA_PS_TCP, PARENT_HOST)
+					       : listen_at(RDMA_PS_TCP, PARENT_HOST, 0);
+	struct endpoint *ep;
+
+	peer_sync(peer);
+	if (!peer->in_child)
+		id = expect_request(id);
+	ep = add_qp(id);
+	post_recv(ep, .id = 0, .length = 8);
+	assert_ok((peer->in_child ? rdma_connect : rdma_accept)(id, PARAM()));
+	expect_cm(id, ESTABLISHED, 0);
+	for (int round = 0; round < ROUNDS; round++) {
+		if (peer->in_child)
+			post_send(ep, .id = round, .length = 8);
+		expect_received(ep, round);
+		post_recv(ep, .id = round + 1, .length = 8);
+		if (!peer->in_child)
+			post_send(ep, .id = round, .length = 8);
+		if (round < ROUNDS - 1)
+			expect_sent(ep, round);
+	}
+	if (!peer->in_child)
+		expect_cm(id, DISCONNECTED, 0);
+	assert_ok(rdma_disconnect(id));
+	expect_sent(ep, ROUNDS - 1);
 }

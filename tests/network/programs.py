@@ -45,7 +45,7 @@ def rping(rule="accept"):
     result = run(["rping", "-s", *common], [*ON_HOST_2, "rping", "-c", *common],
                  ready=cm_listening(CM_PORT))
     result.require("mismatch" not in result.transcript, "the data differs")
-    result.require_traffic(tx_messages=6 * 200)
+    result.require_traffic(rx_messages=6 * 200)
 
 
 def rping_with_its_conversation_reset():
@@ -57,7 +57,7 @@ def rping_with_its_conversation_reset():
                  [*ON_HOST_2, "bash", "-o", "pipefail", "-c", cut, "-", "rping", "-cv", *common],
                  ready=cm_listening(CM_PORT))
     result.find("^2$")
-    result.require_traffic(tx_messages=6 * 3000)
+    result.require_traffic(rx_messages=6 * 3000)
 
 
 def cm_pair(program):
