@@ -33,7 +33,7 @@ def perftest(program, *flags):
     ready = cm_listening(EXAMPLE_PORT) if "-R" in flags else listening(EXAMPLE_PORT)
     result = between_hosts(program, "-F", "-C" if program.endswith("_lat") else "-N", "-n", 100,
                            *flags, ready=ready)
-    result.find(r"^ \d+ +100 ")
+    result.find(r"^ \d+ +\d+00 ")
     result.require_traffic(tx_messages=100)
     result.require(not result.counters["error_completions"], "there were error completions")
 

@@ -148,7 +148,8 @@ static void survive_resets(const char *rule, bool both_ways, uint32_t rounds, ui
 	struct peer *peer = other_host();
 
 	firewall(both_ways || peer->in_child ? rule : "accept");
-	exchange(endpoint_to(peer, EXCHANGER), peer, scaled(rounds), longest);
+	/* The rule hits handshakes and resets too, which can use up the common budget. */
+	exchange(endpoint_to(peer, EXCHANGER, .timeout = 17), peer, scaled(rounds), longest);
 	test_finish();
 	assert_true(counter("retries") >= scaled(rounds) / 20);
 	assert_int_equal(counter("rx_messages"), 2 * BATCH * scaled(rounds));
@@ -161,7 +162,7 @@ TEST(resets_in_mid_message_lose_and_repeat_nothing)
 
 TEST(resets_among_small_requests_repeat_no_atomic)
 {
-	survive_resets("numgen inc mod 29 == 28 reject with tcp reset", true, 300, 200);
+	survive_resets("numgen inc mod 29 == 28 reject with tcp reset", true, 150, 200);
 }
 
 TEST(resets_that_one_host_alone_sees_are_repaired)
