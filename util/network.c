@@ -144,11 +144,10 @@ int uhca_network_read(struct uhca_network *network)
 	return error;
 }
 
-bool uhca_network_is_up(const struct uhca_network *network)
+int uhca_network_check(const struct uhca_network *network, bool *up)
 {
 	uint32_t found;
-	bool up = false;
 
-	find_address(network->prefix | network->lid, UINT32_MAX, &found, &up);
-	return up;
+	*up = false;
+	return find_address(network->prefix | network->lid, UINT32_MAX, &found, up);
 }

@@ -27,8 +27,8 @@ struct uhca_network {
 /* Returns 0, or prints why not and returns errno. */
 int uhca_network_read(struct uhca_network *network);
 
-/* Whether our address is on an interface that is up and has a carrier. */
-bool uhca_network_is_up(const struct uhca_network *network);
+/* Tells whether our address is on an interface that is up and has a carrier. 0 or errno. */
+int uhca_network_check(const struct uhca_network *network, bool *up);
 
 /* 0 if the address is outside the network, or no LID can name it. */
 static inline uint16_t uhca_network_lid(const struct uhca_network *network, uint32_t address)

@@ -10,8 +10,11 @@
 #include "device/uverbs/context.h"
 #include "util/log.h"
 
+#define RETRY_NS (100 * NS_PER_MS)
+
 static struct {
 	struct watch changes;
+	struct timer retry;
 	bool down;
 } interface;
 
@@ -20,16 +23,25 @@ bool interface_is_up(void)
 	return !interface.down;
 }
 
+/* Looking takes a descriptor, and the lack of one says nothing about the interface. */
+static void look(struct timer *timer)
+{
+	bool up;
+
+	if (uhca_network_check(identity_network(), &up)) {
+		timer_start(timer, RETRY_NS, look);
+	} else if (up != interface_is_up()) {
+		interface.down = !up;
+		raise_port_event(up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+	}
+}
+
 /* Notifications can be lost, so one only says that it is time to look. */
 static void changed(struct watch *watch, uint32_t events)
 {
-	bool was_down = interface.down;
-
 	while (recv(watch->fd, NULL, 0, MSG_DONTWAIT | MSG_TRUNC) > 0)
 		;
-	interface.down = !uhca_network_is_up(identity_network());
-	if (interface.down != was_down)
-		raise_port_event(interface.down ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE);
+	look(&interface.retry);
 }
 
 static int start(void)
@@ -51,12 +63,14 @@ static int start(void)
 				   fcntl(nl_socket_get_fd(netlink), F_DUPFD_CLOEXEC, 0), EPOLLIN,
 				   changed);
 	nl_socket_free(netlink);
-	interface.down = !error && !uhca_network_is_up(identity_network());
+	if (!error)
+		look(&interface.retry);
 	return error;
 }
 
 static void stop(void)
 {
+	timer_stop(&interface.retry);
 	watch_close(&interface.changes);
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /* Two hosts and a bad network between them. Runs under `hosts`, whose firewalls it sets. */
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "tests/lib/test.h"
@@ -401,6 +402,24 @@ TEST(port_follows_the_interface)
 	assert_int_equal(next_event().event_type, IBV_EVENT_PORT_ACTIVE);
 	assert_int_equal(port_attr().state, IBV_PORT_ACTIVE);
 	expect_sent(ep, 0);
+}
+
+TEST(port_stays_active_in_a_process_without_descriptors)
+{
+	struct peer *peer = other_host();
+	struct rlimit usual;
+
+	assert_int_equal(port_attr().state, IBV_PORT_ACTIVE);
+	assert_ok(getrlimit(RLIMIT_NOFILE, &usual));
+	if (!peer->in_child)
+		assert_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 1, usual.rlim_max }));
+	peer_sync(peer);
+	if (peer->in_child)
+		shell("ip -netns 1 link set lo mtu 9000");
+	peer_sync(peer);
+	settle();
+	assert_ok(setrlimit(RLIMIT_NOFILE, &usual));
+	assert_int_equal(port_attr().state, IBV_PORT_ACTIVE);
 }
 
 TEST(multicast_is_refused)
