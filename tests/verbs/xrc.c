@@ -93,6 +93,7 @@ static struct endpoint *make_sender(const struct options *options)
 {
 	struct options xrc = *options;
 
+	needs_capability(IBV_DEVICE_XRC);
 	xrc.type = IBV_QPT_XRC_SEND;
 	xrc.size = SIZE;
 	return endpoint_create(&xrc);
