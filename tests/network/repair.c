@@ -161,7 +161,7 @@ TEST(resets_in_mid_message_lose_and_repeat_nothing)
 	survive_resets("numgen inc mod 101 == 100 reject with tcp reset", true, 40, SLOT);
 }
 
-TEST(resets_among_small_requests_repeat_no_atomic)
+TEST(resets_among_small_requests_repeat_no_atomic, slow)
 {
 	survive_resets("numgen inc mod 29 == 28 reject with tcp reset", true, 150, 200);
 }
@@ -259,7 +259,7 @@ TEST(silence_fails_each_qp_after_its_own_budget)
 	expect_sent(patient, 0);
 }
 
-TEST(stopped_peer_is_waited_for_until_its_host_falls_silent)
+TEST(stopped_peer_is_waited_for_until_its_host_falls_silent, slow)
 {
 	struct peer *peer = other_host();
 	struct endpoint *ep = writer_to(peer, OPTIONS(IMPATIENT, .size = 64 * MIB));
