@@ -37,11 +37,12 @@ function(uhca_test_program program)
   foreach(declaration IN LISTS declarations)
     string(REGEX MATCHALL "[a-z0-9_]+" labels "${declaration}")
     list(POP_FRONT labels test)
-    set(common TIMEOUT ${arg_TIMEOUT} LABELS ${arg_LABELS} ${labels}
-               COMMAND ${UHCA_TEST_WRAPPER} $<TARGET_FILE:test-${program}> ${test})
+    set(common TIMEOUT ${arg_TIMEOUT}
+               COMMAND ${UHCA_TEST_WRAPPER} $<TARGET_FILE:test-${program}> ${test}
+               LABELS ${arg_LABELS} ${labels})
     uhca_add_test(${program}.${test} ${common})
     if(arg_ALSO_DENIED)
-      uhca_add_test(${program}.${test}.denied ENVIRONMENT TEST_DENY_PROCESS_VM=1 ${common})
+      uhca_add_test(${program}.${test}.denied ENVIRONMENT TEST_DENY_PROCESS_VM=1 ${common} plain)
     endif()
   endforeach()
 endfunction()

@@ -243,6 +243,16 @@ TEST(implicit_region_covers_the_address_space)
 	perform(a, WRITE, .local = on_stack, .lkey = mr->lkey, .remote = (uintptr_t)on_heap,
 		.rkey = mr->rkey);
 	assert_pattern(on_heap, LENGTH, 1);
+}
+
+/* Memcheck reports the wild write, and rightly. */
+TEST(implicit_region_gives_an_error_where_nothing_is_mapped, plain)
+{
+	PAIR(a, b);
+	struct ibv_mr *mr;
+
+	needs_paging(IBV_ODP_SUPPORT_IMPLICIT);
+	mr = make_mr(NULL, SIZE_MAX, ACCESS_ALL | IBV_ACCESS_ON_DEMAND);
 	complete(a, IBV_WC_REM_ACCESS_ERR, WRITE, .remote = PAGE, .rkey = mr->rkey);
 }
 
