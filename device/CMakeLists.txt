@@ -50,6 +50,7 @@ add_library(uhca-device STATIC
   transport/one_sided.c
   transport/peer.c
   transport/receive.c
+  transport/receive_run.c
   transport/replies.c
   transport/requester.c
   transport/responder.c

@@ -109,6 +109,15 @@ struct srq {
 	struct cq *cq;
 };
 
+/* The region that a QP's last lkey led to, while no key has changed since. See key_peek(). */
+struct key_memo {
+	uint64_t epoch;
+	uint32_t key;
+	uint64_t iova;
+	uint64_t length;
+	uint64_t host;
+};
+
 /* A place in a send queue: a WQE, and a byte of its message. */
 struct send_position {
 	uint32_t wqe;
@@ -130,6 +139,7 @@ struct requester {
 	bool paused;	  /* until the QP's timer expires */
 	bool blocked;	  /* in its peer's queue, for want of room */
 	bool established; /* the responder has accepted a request, and so our addresses and PSN */
+	struct key_memo memo;
 	TAILQ_ENTRY(qp) blocked_entry;
 	uint64_t first_retry, last_retry; /* times, while `retries` is not 0 */
 	/* A multicast that ran out of room: its WQE, and the place in its group to go on from. */
@@ -155,6 +165,7 @@ struct responder {
 	bool announced;		/* IBV_EVENT_COMM_EST was raised */
 	bool holds_receive;
 	bool granted; /* a peer may hold a grant for this QP */
+	struct key_memo memo;
 	struct receive receive;
 	/* What the latest atomics found, to answer a repeated one without executing it again. */
 	uint32_t atomics;

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -81,6 +82,18 @@ static void set_attention(enum attention attention)
 	peers_set_attention(attention);
 }
 
+/* Under a tracer or in a sandbox, a system call is as slow as another thread's turn. */
+static bool has_given_way(void)
+{
+	static _Thread_local long switches;
+	long before = switches;
+	struct rusage usage;
+
+	if (!getrusage(RUSAGE_THREAD, &usage))
+		switches = usage.ru_nivcsw;
+	return switches != before;
+}
+
 /* Ranks that spin in a poll take turns quickly when they outnumber the cores. */
 static NOINLINE void offer_core(void)
 {
@@ -92,7 +105,7 @@ static NOINLINE void offer_core(void)
 	turn = monotonic_ns() - start;
 	if (turn > TURN_MAX_NS)
 		patience = PATIENCE_MAX;
-	else if (turn > TURN_MIN_NS)
+	else if (turn > TURN_MIN_NS && has_given_way())
 		patience = MAX(patience / 2, PATIENCE_MIN);
 	else
 		patience = MIN(patience * 2, PATIENCE_MAX);

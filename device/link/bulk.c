@@ -6,8 +6,8 @@
 #define WINDOW_NS (150 * NS_PER_US)
 #define WINDOWS 3
 /* The wait before a way's next trial, in lengths of its last. That bounds what trials cost. */
-#define TRIAL_INTERVAL 50
-#define MARGIN 1.1
+#define TRIAL_INTERVAL 100
+#define MARGIN 1.05
 /* A rate that changes by this factor means that a thread has moved. */
 #define UPHEAVAL 1.8
 

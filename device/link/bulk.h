@@ -16,11 +16,24 @@
 
 enum bulk_way {
 	BULK_CORE_TO_CORE, /* a ring that stays in the cores' own caches */
-	BULK_MEMORY,	   /* stores that bypass the caches, for cores that share none */
+	/* Stores that bypass the caches, for cores that share none. */
+	BULK_MEMORY,
+	BULK_MEMORY_FETCHED,
 	BULK_SHARED_CACHE, /* a ring too wide for the sender's cache, which spills to the shared one
 			    */
 	BULK_WAYS,
 };
+
+static inline bool bulk_bypasses_caches(enum bulk_way way)
+{
+	return way == BULK_MEMORY || way == BULK_MEMORY_FETCHED;
+}
+
+/* Whether the receiver is to use bulk_read(), which fetches ahead, or a string copy. */
+static inline bool bulk_is_fetched(enum bulk_way way)
+{
+	return way == BULK_MEMORY_FETCHED || way == BULK_SHARED_CACHE;
+}
 
 /* All zeroes is the initial state. */
 struct bulk_tuner {
@@ -57,7 +70,7 @@ static inline bool bulk_count(struct bulk_tuner *tuner, uint32_t length)
 /* May change tuner->way. Takes the link's counts of packets, and the time in ns. */
 void bulk_tune(struct bulk_tuner *tuner, uint32_t sent, uint32_t consumed, uint64_t now);
 
-/* As guarded_copy(), for the other two ways: into the ring, and out of it. */
+/* As guarded_copy(), for the other ways: into the ring, and out of it. */
 bool bulk_write(enum bulk_way way, void *to, const void *from, size_t length);
 bool bulk_read(void *to, const void *from, size_t length);
 

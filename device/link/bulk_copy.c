@@ -81,8 +81,8 @@ static bool copy_with(void (*copy)(void *), char *to, const char *from, size_t l
 
 NOINLINE bool bulk_write(enum bulk_way way, void *to, const void *from, size_t length)
 {
-	bool copied =
-		copy_with(way == BULK_MEMORY ? copy_to_memory : copy_to_cache, to, from, length);
+	bool copied = copy_with(bulk_bypasses_caches(way) ? copy_to_memory : copy_to_cache, to,
+				from, length);
 
 	/* A release store does not order streaming stores. */
 	_mm_sfence();

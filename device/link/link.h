@@ -109,10 +109,13 @@ uint16_t shm_peer_ack(struct link *link, bool recorded);
 enum attention shm_peer_attention(struct link *link);
 
 /*
- * Reserves and commits in one, if the payload fits beside the header and nothing is amiss.
- * Otherwise it returns false, and the general way finds out why.
+ * In place of reserve() and commit(), for a payload that fits beside its header. The first returns
+ * NULL if it does not or anything is amiss, and the general way then finds out why.
  */
-bool shm_send_short(struct link *link, const struct packet *header, const void *payload);
+struct packet *shm_begin_short(struct link *link, uint8_t flags, const void *payload,
+			       uint32_t length);
+void shm_end_short(struct link *link, struct packet *packet, uint8_t flags, uint8_t layout,
+		   uint32_t length);
 
 /* link_call(peek, link, &packet) is link->ops->peek(link, &packet), but quicker. */
 #define link_call(op, ...) link_call_on(op, link_of_call(__VA_ARGS__, 0), __VA_ARGS__)

@@ -11,8 +11,10 @@
 #define UHCA_DEVICE_LINK_PACKET_H
 
 #include <assert.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 /* The most reliable requests that may be unanswered on a link. */
 #define PACKET_WINDOW 512
@@ -65,6 +67,16 @@ struct packet {
 };
 
 static_assert(sizeof(struct packet) == 48, "packet header");
+
+/* Whether two packets differ at most in their PSN, their lengths and what follows those. */
+static inline bool packets_are_alike(const struct packet *a, const struct packet *b)
+{
+	return a->ack == b->ack &&
+	       !memcmp(&a->opcode, &b->opcode,
+		       offsetof(struct packet, length) - offsetof(struct packet, opcode)) &&
+	       !memcmp(&a->dest_qpn, &b->dest_qpn,
+		       offsetof(struct packet, psn) - offsetof(struct packet, dest_qpn));
+}
 
 static inline size_t packet_header_size(uint8_t flags)
 {

@@ -30,7 +30,7 @@
 enum shm_placement {
 	SHM_SKEW_MASK = UHCA_CACHE_LINE - 1, /* from the start of a line to the payload */
 	SHM_RESTART = 1 << 6,		     /* the rest of the ring is skipped first */
-	SHM_UNCACHED = 1 << 7,		     /* a hint: it has probably left the sender's cache */
+	SHM_FETCH = 1 << 7,		     /* a hint: see bulk_is_fetched() */
 };
 
 /* A payload that fits follows its header. Any other is next in the data ring. */

@@ -32,7 +32,7 @@ struct shm_link {
 	uint32_t fetched_slots;	      /* prefetched up to here */
 	const unsigned char *payload; /* of the packet last peeked at */
 	uint32_t payload_span;	      /* how much of the data ring that takes */
-	bool payload_uncached;
+	bool fetch_payload;
 	bool reply_likely;
 	uint16_t recorded_ack;
 	uint16_t told_ack; /* announced, or carried by a packet */

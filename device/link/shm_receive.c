@@ -14,25 +14,41 @@
 static_assert(ANNOUNCE_BYTES + 2 * SHM_MAX_PAYLOAD <= SHM_NARROW_BYTES,
 	      "the room that a reader keeps back must not block the writer");
 
-static NOINLINE bool find_data(struct shm_link *shm, const struct packet *packet)
+static NOINLINE bool find_data(struct shm_link *shm, uint8_t placement, uint8_t flags,
+			       uint32_t length)
 {
-	uint8_t placement = packet->link_private[offsetof(union shm_slot, placement)];
 	uint8_t skew = placement & SHM_SKEW_MASK;
 	uint32_t start = shm->received.data;
 
-	if (unlikely(packet->length > SHM_MAX_PAYLOAD)) {
+	if (unlikely(length > SHM_MAX_PAYLOAD)) {
 		shm_abort(&shm->link);
 		return false;
 	}
 	if (placement & SHM_RESTART)
 		start = align_up(start, SHM_DATA_BYTES);
 	shm->payload = shm->theirs->data + start % SHM_DATA_BYTES + skew;
-	shm->payload_span =
-		shm_data_end(start, skew, packet->length, packet->flags) - shm->received.data;
-	shm->payload_uncached = placement & SHM_UNCACHED;
+	shm->payload_span = shm_data_end(start, skew, length, flags) - shm->received.data;
+	shm->fetch_payload = placement & SHM_FETCH;
 	/* These arrive while the request is being checked. */
-	for (uint32_t at = 0; at < MIN(packet->length, PREFETCHED_BYTES); at += UHCA_CACHE_LINE)
+	for (uint32_t at = 0; at < MIN(length, PREFETCHED_BYTES); at += UHCA_CACHE_LINE)
 		__builtin_prefetch(shm->payload + at);
+	return true;
+}
+
+/* `layout` is the packet's PACKET_EXTENDED, as a constant. */
+static ALWAYS_INLINE bool find_payload(struct shm_link *shm, const union shm_slot *slot,
+				       const struct packet *packet, uint8_t layout)
+{
+	if (unlikely(packet_header_size(layout) + packet->length > UHCA_CACHE_LINE)) {
+		if (!shm_fits_in_slot(layout, packet->length))
+			return find_data(shm,
+					 packet->link_private[offsetof(union shm_slot, placement)],
+					 packet->flags, packet->length);
+		__builtin_prefetch(slot->bytes + UHCA_CACHE_LINE);
+	}
+	shm->payload = slot->bytes + packet_header_size(layout);
+	shm->payload_span = 0;
+	shm->fetch_payload = false;
 	return true;
 }
 
@@ -52,14 +68,9 @@ ALWAYS_INLINE bool shm_peek(struct link *link, struct packet *packet)
 
 	shm->run = 0;
 	shm->reply_likely = !(packet->flags & PACKET_STREAMING);
-	if (!shm_fits_in_slot(packet->flags, packet->length))
-		return find_data(shm, packet);
-	shm->payload = slot->bytes + packet_header_size(packet->flags);
-	if (shm->payload + packet->length > slot->bytes + UHCA_CACHE_LINE)
-		__builtin_prefetch(slot->bytes + UHCA_CACHE_LINE);
-	shm->payload_span = 0;
-	shm->payload_uncached = false;
-	return true;
+	if (likely(!(packet->flags & PACKET_EXTENDED)))
+		return find_payload(shm, slot, packet, 0);
+	return find_payload(shm, slot, packet, PACKET_EXTENDED);
 }
 
 ALWAYS_INLINE bool shm_read(struct link *link, const struct iovec *to, int count)
@@ -68,7 +79,7 @@ ALWAYS_INLINE bool shm_read(struct link *link, const struct iovec *to, int count
 	const unsigned char *from = shm->payload;
 
 	for (int i = 0; i < count; from += to[i++].iov_len)
-		if (unlikely(!(shm->payload_uncached
+		if (unlikely(!(unlikely(shm->fetch_payload)
 				       ? bulk_read(to[i].iov_base, from, to[i].iov_len)
 				       : guarded_copy(to[i].iov_base, from, to[i].iov_len))))
 			return false;
@@ -106,11 +117,12 @@ ALWAYS_INLINE void shm_consume(struct link *link)
 	struct shm_link *shm = to_shm(link);
 
 	shm->received.slot++;
-	shm->received.data += shm->payload_span;
-	if (!shm->reply_likely && shm->received.slot % FETCH_INTERVAL == 0)
+	if (unlikely(shm->received.slot % FETCH_INTERVAL == 0) && !shm->reply_likely)
 		fetch_slots_ahead(shm);
-	if (shm->received.slot - shm->announced.slot >= ANNOUNCE_SLOTS ||
-	    shm->received.data - shm->announced.data >= ANNOUNCE_BYTES)
+	if (likely(!shm->payload_span))
+		return;
+	shm->received.data += shm->payload_span;
+	if (shm->received.data - shm->announced.data >= ANNOUNCE_BYTES)
 		publish(shm);
 }
 
@@ -131,7 +143,8 @@ ALWAYS_INLINE void shm_announce(struct link *link, bool now)
 	if (shm->reply_likely)
 		shm_claim_next_slot(shm);
 	shm->reply_likely = false;
-	if (shm->told_ack != shm->recorded_ack && (now || unlikely(!peer_is_looking(link))))
+	if (unlikely(shm->received.slot - shm->announced.slot >= ANNOUNCE_SLOTS) ||
+	    (shm->told_ack != shm->recorded_ack && (now || unlikely(!peer_is_looking(link)))))
 		publish(shm);
 	/* And that for the next payload's lines, behind the peer's. */
 	if (now && shm->data_to_claim)

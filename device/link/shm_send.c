@@ -141,27 +141,26 @@ static NOINLINE bool commit_data(struct shm_link *shm, union shm_slot *slot,
 	if (!gather(way, shm->mine->data + start % SHM_DATA_BYTES + skew, payload, count))
 		return false;
 	slot->placement = skew | (start != shm->sent.data ? SHM_RESTART : 0) |
-			  (way == BULK_CORE_TO_CORE ? 0 : SHM_UNCACHED);
+			  (bulk_is_fetched(way) ? SHM_FETCH : 0);
 	shm->sent.data = shm_data_end(start, skew, length, flags);
-	shm->data_to_claim = flags & PACKET_STREAMING || way == BULK_MEMORY ? 0 : length;
+	shm->data_to_claim = flags & PACKET_STREAMING || bulk_bypasses_caches(way) ? 0 : length;
 	if (bulk && bulk_count(&shm->tuner, length))
 		tune(shm);
 	return true;
 }
 
 static ALWAYS_INLINE void send_slot(struct shm_link *shm, union shm_slot *slot, uint8_t flags,
-				    uint32_t length)
+				    uint32_t slot_bytes)
 {
 	uint32_t position = shm->sent.slot++;
 
 	shm->run++;
 	shm->told_ack = shm->recorded_ack;
-	shm->long_slots = packet_header_size(flags) + length > UHCA_CACHE_LINE &&
-			  shm_fits_in_slot(flags, length);
+	shm->long_slots = slot_bytes > UHCA_CACHE_LINE;
 	slot->packet.flags = flags;
 	/* Release: pairs with shm_peek(). */
 	atomic_store_explicit(&slot->lap, shm_lap_of(position), memory_order_release);
-	if (flags & PACKET_STREAMING && unlikely((position + 1) % SLOTS_CLAIMED == 0))
+	if (unlikely((position + 1) % SLOTS_CLAIMED == 0) && flags & PACKET_STREAMING)
 		claim_slots_ahead(shm);
 }
 
@@ -177,37 +176,27 @@ ALWAYS_INLINE bool shm_commit(struct link *link, const struct iovec *payload, in
 				       payload, count)
 			     : !commit_data(shm, slot, payload, count)))
 		return false;
-	send_slot(shm, slot, flags, length);
+	send_slot(shm, slot, flags,
+		  shm_fits_in_slot(flags, length) ? packet_header_size(flags) + length : 0);
 	return true;
 }
 
-ALWAYS_INLINE bool shm_send_short(struct link *link, const struct packet *header,
-				  const void *payload)
+ALWAYS_INLINE struct packet *shm_begin_short(struct link *link, uint8_t flags, const void *payload,
+					     uint32_t length)
 {
 	struct shm_link *shm = to_shm(link);
 	union shm_slot *slot = shm_slot_at(shm->mine, shm->sent.slot);
-	struct packet *packet = &slot->packet;
 
-	if (!shm_fits_in_slot(header->flags, header->length) ||
-	    unlikely(shm->sent.slot == shm->room_end.slot))
-		return false;
-	packet->ack = header->ack;
-	packet->opcode = header->opcode;
-	packet->qp_type = header->qp_type;
-	packet->sl = header->sl;
-	packet->length = header->length;
-	packet->dest_qpn = header->dest_qpn;
-	packet->src_qpn = header->src_qpn;
-	packet->psn = header->psn;
-	packet->imm = header->imm;
-	packet->remaining = header->remaining;
-	if (header->flags & PACKET_EXTENDED) {
-		packet->addr = header->addr;
-		packet->rkey = header->rkey;
-	}
-	if (unlikely(!guarded_copy(slot->bytes + packet_header_size(header->flags), payload,
-				   header->length)))
-		return false;
-	send_slot(shm, slot, header->flags, header->length);
-	return true;
+	if (unlikely(!shm_fits_in_slot(flags, length) ||
+		     (unlikely(shm->sent.slot == shm->room_end.slot) && !find_room(shm, 0)) ||
+		     !guarded_copy(slot->bytes + packet_header_size(flags), payload, length)))
+		return NULL;
+	return &slot->packet;
+}
+
+ALWAYS_INLINE void shm_end_short(struct link *link, struct packet *packet, uint8_t flags,
+				 uint8_t layout, uint32_t length)
+{
+	send_slot(to_shm(link), (union shm_slot *)packet, flags,
+		  packet_header_size(layout) + length);
 }

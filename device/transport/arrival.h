@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* How the responder serves one packet: what its three files share. */
+/* How the responder serves one packet: what its files share. */
 #ifndef UHCA_DEVICE_TRANSPORT_ARRIVAL_H
 #define UHCA_DEVICE_TRANSPORT_ARRIVAL_H
 
@@ -29,12 +29,6 @@ void reject(const struct arrival *arrival, enum nak nak);
 
 bool serve_send(const struct arrival *arrival);
 bool serve_datagram(const struct arrival *arrival);
-/*
- * A shortcut for what sets the message rate: a whole send, next in sequence on an established RC
- * QP, into the first SGE of a receive. It changes nothing but that buffer unless it succeeds, and
- * leaves all errors and events to responder_serve_at().
- */
-bool serve_whole_send(struct peer *peer, const struct packet *packet);
 bool has_receive(struct qp *qp);
 bool not_ready(const struct arrival *arrival);
 void complete_message(const struct arrival *arrival, uint32_t length);
@@ -64,6 +58,29 @@ static inline bool is_connected_to(const struct qp *qp, const struct link *link,
 	       route_lid(link->route) == qp->attr.dest.dlid;
 }
 
+static ALWAYS_INLINE void describe_message(struct uhca_cqe *cqe, const struct link *link,
+					   const struct packet *packet, uint8_t traits,
+					   uint32_t length)
+{
+	cqe->byte_len = length;
+	cqe->src_qp = packet->src_qpn;
+	cqe->slid = route_lid(link->route);
+	cqe->sl = packet->sl;
+	if (traits & (OP_IMMEDIATE | OP_INVALIDATE)) {
+		cqe->imm = packet->imm;
+		cqe->flags = traits & OP_IMMEDIATE ? IBV_WC_WITH_IMM : IBV_WC_WITH_INV;
+		if (traits & OP_WRITE)
+			cqe->opcode = IBV_WC_RECV_RDMA_WITH_IMM;
+	}
+}
+
+/* Moves on past `count` packets from `psn` on. */
+static inline void responder_advance(struct responder *responder, uint32_t psn, uint32_t count)
+{
+	responder->psn = (psn + count) & PSN_MASK;
+	responder->history = MIN(responder->history + count, PSN_MASK / 2);
+}
+
 /* Moves on past a packet that stands for `length` bytes. Returns its message's bytes so far. */
 static ALWAYS_INLINE uint32_t accept_packet(const struct arrival *arrival, uint32_t length)
 {
@@ -71,8 +88,7 @@ static ALWAYS_INLINE uint32_t accept_packet(const struct arrival *arrival, uint3
 	uint32_t so_far = responder->offset + length;
 	bool last = length == arrival->packet->remaining;
 
-	responder->psn = (arrival->packet->psn + 1) & PSN_MASK;
-	responder->history += responder->history < PSN_MASK / 2;
+	responder_advance(responder, arrival->packet->psn, 1);
 	responder->offset = last ? 0 : so_far;
 	responder->opcode = arrival->packet->opcode;
 	count(COUNT_RX_MESSAGES, last);

@@ -39,36 +39,47 @@ static COLD void overrun(struct cq *cq)
 	timer_start(&cq->failure, 0, fail_users_of_cq);
 }
 
+ALWAYS_INLINE uint32_t cq_end(const struct cq *cq)
+{
+	return atomic_load_explicit(&cq->ring->producer, memory_order_relaxed);
+}
+
+ALWAYS_INLINE uint32_t cq_room(const struct cq *cq)
+{
+	/* Acquire: the provider has read the entries that we will overwrite. */
+	uint32_t used =
+		cq_end(cq) - atomic_load_explicit(&cq->ring->consumer, memory_order_acquire);
+
+	return unlikely(cq->overrun || used > cq->size) ? 0 : cq->size - used;
+}
+
+ALWAYS_INLINE void cq_publish(struct cq *cq, uint32_t count, bool solicited)
+{
+	atomic_store_explicit(&cq->ring->producer, cq_end(cq) + count, memory_order_release);
+	if (unlikely(cq->notify) && (solicited || cq->notify == NOTIFY_ALL)) {
+		cq->notify = NOTIFY_NONE;
+		channel_notify(cq);
+	}
+}
+
 ALWAYS_INLINE struct uhca_cqe *cq_reserve(struct cq *cq)
 {
-	uint32_t producer = atomic_load_explicit(&cq->ring->producer, memory_order_relaxed);
-	/* Acquire: the provider has read the entry that we will overwrite. */
-	uint32_t consumer = atomic_load_explicit(&cq->ring->consumer, memory_order_acquire);
-
-	if (unlikely(cq->overrun))
-		return NULL;
-	if (unlikely(producer - consumer >= cq->size)) {
+	if (likely(cq_room(cq)))
+		return uhca_ring_entry(cq->ring, cq_end(cq));
+	if (!cq->overrun)
 		overrun(cq);
-		return NULL;
-	}
-	return uhca_ring_entry(cq->ring, producer);
+	return NULL;
 }
 
 ALWAYS_INLINE void cq_commit(struct cq *cq, struct uhca_cqe *cqe, bool solicited)
 {
-	uint32_t producer = atomic_load_explicit(&cq->ring->producer, memory_order_relaxed);
-
 	if (unlikely(cq->timestamps))
 		cqe->timestamp = monotonic_ns();
 	if (unlikely(cqe->status != IBV_WC_SUCCESS)) {
 		count(COUNT_ERROR_COMPLETIONS, 1);
 		solicited = true;
 	}
-	atomic_store_explicit(&cq->ring->producer, producer + 1, memory_order_release);
-	if (unlikely(cq->notify) && (solicited || cq->notify == NOTIFY_ALL)) {
-		cq->notify = NOTIFY_NONE;
-		channel_notify(cq);
-	}
+	cq_publish(cq, 1, solicited);
 }
 
 ALWAYS_INLINE void complete_send(struct qp *qp, enum ibv_wc_status status)
@@ -107,11 +118,7 @@ ALWAYS_INLINE struct uhca_cqe *complete_receive_begin(struct qp *qp, enum ibv_wc
 		qp->lost_token = true;
 		return NULL;
 	}
-	*cqe = (struct uhca_cqe){ .token = qp->responder.receive.token,
-				  .qpn = qp->qpn,
-				  .status = status,
-				  .opcode = IBV_WC_RECV,
-				  .srqn = qp->srqn };
+	cqe_start_receive(cqe, qp, qp->responder.receive.token, status);
 	return cqe;
 }
 

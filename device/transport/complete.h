@@ -9,6 +9,21 @@
 struct uhca_cqe *cq_reserve(struct cq *cq);
 void cq_commit(struct cq *cq, struct uhca_cqe *cqe, bool solicited);
 
+/* For many successes at once, without timestamps: fill entries from cq_end() on, and publish. */
+uint32_t cq_end(const struct cq *cq);
+uint32_t cq_room(const struct cq *cq);
+void cq_publish(struct cq *cq, uint32_t count, bool solicited);
+
+static ALWAYS_INLINE void cqe_start_receive(struct uhca_cqe *cqe, const struct qp *qp,
+					    uint64_t token, enum ibv_wc_status status)
+{
+	*cqe = (struct uhca_cqe){ .token = token,
+				  .qpn = qp->qpn,
+				  .status = status,
+				  .opcode = IBV_WC_RECV,
+				  .srqn = qp->srqn };
+}
+
 /* Completes the QP's oldest send request. */
 void complete_send(struct qp *qp, enum ibv_wc_status status);
 

@@ -15,9 +15,12 @@
 #include "device/transport/keys.h"
 #include "device/transport/peer.h"
 
-/* A stream of accesses is quicker through the link. These tell one from a series of round trips. */
+/*
+ * A stream of accesses is quicker through the link. It differs from a series of round trips in that
+ * its pauses are too short for the peer to have made an access of its own.
+ */
 #define BURST_LIMIT 4
-#define BURST_GAP_NS (2 * NS_PER_US)
+#define BURST_GAP_SHARE 4 /* of the time that the last access took */
 #define CREDIT_PER_NUDGE 256
 
 /* Below the libraries and above the heap in every 47-bit layout; also clear of sanitizers' shadow.
@@ -47,7 +50,7 @@ static bool is_burst(struct direct_end *end, const struct qp *qp)
 		      atomic_load_explicit(&cq->consumer, memory_order_relaxed) ==
 			      atomic_load_explicit(&cq->producer, memory_order_relaxed);
 
-	if (reaped || monotonic_ns() - end->last_end > BURST_GAP_NS)
+	if (reaped || monotonic_ns() > end->burst_until)
 		end->burst = 0;
 	return ++end->burst > BURST_LIMIT;
 }
@@ -112,6 +115,7 @@ enum direct_result direct_access(struct qp *qp, const struct uhca_send_wqe *wqe,
 	struct direct_end *end = link->direct;
 	bool write = wqe->opcode == IBV_WR_RDMA_WRITE;
 	struct grant *shared, grant;
+	uint64_t start, now;
 	uint32_t version;
 
 	if (!end || end->denied || !end->peer_pid || !direct.canary || !is_worthwhile(link, qp))
@@ -132,10 +136,12 @@ enum direct_result direct_access(struct qp *qp, const struct uhca_send_wqe *wqe,
 		return DIRECT_DECLINED;
 
 	name_pieces(end, write, grant.host + (wqe->rdma.addr - grant.iova), wqe->length);
+	start = monotonic_ns();
 	if (!transfer(end, shared, version, write, local, count, wqe->length))
 		return DIRECT_DECLINED;
+	now = monotonic_ns();
 	end->last_signaled = wqe->flags & IBV_SEND_SIGNALED;
-	end->last_end = monotonic_ns();
+	end->burst_until = now + (now - start) / BURST_GAP_SHARE;
 	return DIRECT_DONE;
 }
 
@@ -253,7 +259,7 @@ void direct_revoke_all(struct peer *peer)
 	revoke_at(peer, true, 0, 0);
 }
 
-static int start(void)
+static int place_canary(void)
 {
 	size_t page = sysconf(_SC_PAGESIZE);
 	uint64_t random;
@@ -273,10 +279,10 @@ static int start(void)
 	return 0;
 }
 
-static void stop(void)
+static void remove_canary(void)
 {
 	if (direct.canary)
 		munmap(direct.canary, sysconf(_SC_PAGESIZE));
 }
 
-const struct device_part direct_part = { start, stop, &direct, sizeof(direct) };
+const struct device_part direct_part = { place_canary, remove_canary, &direct, sizeof(direct) };

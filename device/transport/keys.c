@@ -18,6 +18,7 @@
 static struct {
 	struct idmap regions;
 	uint8_t next_tag;
+	uint64_t epoch; /* moves on whenever a region changes, which ends every memo */
 } keys;
 
 const struct device_part keys_part = { NULL, NULL, &keys, sizeof(keys) };
@@ -51,6 +52,7 @@ int key_create(struct region *region)
 
 void key_revoke(struct region *region)
 {
+	keys.epoch++;
 	direct_revoke_region(region);
 }
 
@@ -149,11 +151,28 @@ static ALWAYS_INLINE struct region *find_allowed(struct key_use use, uint32_t ke
 		       : NULL;
 }
 
-ALWAYS_INLINE void *key_peek(struct key_use use, uint32_t key, uint64_t addr, uint64_t length)
+static NOINLINE bool remember(struct key_memo *memo, const struct pd *pd, uint32_t access,
+			      const struct uhca_sge *sge)
 {
-	const struct region *region = find_allowed(use, key, addr, length);
+	const struct region *region = find_allowed((struct key_use){ pd, 0, ACCESS_LOCAL | access },
+						   sge->lkey, sge->addr, 0);
 
-	return likely(region && !auditor) ? region_address(region, addr) : NULL;
+	if (!region || auditor)
+		return false;
+	*memo = (struct key_memo){ keys.epoch, region->key, region->iova, region->length,
+				   region->host };
+	return true;
+}
+
+ALWAYS_INLINE void *key_peek(struct key_memo *memo, const struct pd *pd, uint32_t access,
+			     const struct uhca_sge *sge, uint32_t length)
+{
+	if (unlikely(memo->key != sge->lkey || memo->epoch != keys.epoch) &&
+	    !remember(memo, pd, access, sge))
+		return NULL;
+	if (unlikely(!range_contains(memo->iova, memo->length, sge->addr, length)))
+		return NULL;
+	return u64_to_ptr(memo->host + (sge->addr - memo->iova));
 }
 
 ALWAYS_INLINE struct region *key_resolve(struct key_use use, uint32_t key, uint64_t addr,

@@ -29,8 +29,12 @@ void key_revoke(struct region *region);
 /* Returns NULL, and explains why, unless the key allows this use of the whole range. */
 struct region *key_resolve(struct key_use use, uint32_t key, uint64_t addr, uint64_t length);
 
-/* For a shortcut, which leaves all trouble to the general way: the address, or NULL in silence. */
-void *key_peek(struct key_use use, uint32_t key, uint64_t addr, uint64_t length);
+/*
+ * For a shortcut, which leaves all trouble to the general way: where the SGE's first `length` bytes
+ * are, or NULL in silence. A memo starts as zeroes, and serves one PD and one kind of access.
+ */
+void *key_peek(struct key_memo *memo, const struct pd *pd, uint32_t access,
+	       const struct uhca_sge *sge, uint32_t length);
 
 static inline void *region_address(const struct region *region, uint64_t addr)
 {

@@ -22,11 +22,11 @@ enum outcome {
 enum outcome send_datagram(struct qp *qp, const struct uhca_send_wqe *wqe);
 enum outcome send_connected(struct qp *qp, const struct uhca_send_wqe *wqe, uint8_t traits);
 /*
- * A shortcut for what sets the message rate: a few bytes in one piece, on RC, to this host, with
- * nothing to wait for. It changes nothing unless it succeeds, and leaves all errors to
- * send_connected().
+ * A shortcut for what sets the message rate: sends the next WQEs while each is a few bytes in one
+ * piece, on RC, to this host, with nothing to wait for. True if it got to `end`, where it must not
+ * start. It leaves all errors to send_connected().
  */
-bool send_short(struct qp *qp, const struct uhca_send_wqe *wqe, uint8_t traits);
+bool send_shorts(struct qp *qp, uint32_t end);
 
 /* These end the WQE. */
 enum outcome fail_in_turn(struct qp *qp, enum ibv_wc_status status);
@@ -60,11 +60,26 @@ static ALWAYS_INLINE int gather(const struct qp *qp, const struct uhca_send_wqe 
 				wqe->sge, wqe->num_sge, offset, length, pieces);
 }
 
-static inline uint8_t packet_flags(const struct peer *peer, const struct uhca_send_wqe *wqe,
-				   uint8_t flags)
+/* The packet's flags that do not change its layout. */
+static inline uint8_t hints_for(const struct peer *peer, const struct uhca_send_wqe *wqe)
 {
-	return flags | (wqe->flags & IBV_SEND_SOLICITED ? PACKET_SOLICITED : 0) |
+	return (wqe->flags & IBV_SEND_SOLICITED ? PACKET_SOLICITED : 0) |
 	       (peer_unanswered(peer) >= STREAM_DEPTH ? PACKET_STREAMING : 0);
+}
+
+/* Sets all of the short header but `flags`, `imm` and `remaining`. */
+static ALWAYS_INLINE void fill_header(struct packet *packet, const struct qp *qp,
+				      const struct peer *peer, const struct uhca_send_wqe *wqe,
+				      uint32_t length)
+{
+	packet->ack = peer->ack;
+	packet->opcode = wqe->opcode;
+	packet->qp_type = qp->type;
+	packet->sl = qp->attr.dest.sl;
+	packet->length = length;
+	packet->dest_qpn = qp->attr.dest_qp_num;
+	packet->src_qpn = qp->qpn;
+	packet->psn = qp->requester.psn;
 }
 
 /* Returns NULL if there is no room. Sets all of the short header but `imm` and `remaining`. */
@@ -74,7 +89,7 @@ static ALWAYS_INLINE struct packet *begin_packet(struct qp *qp, const struct uhc
 	struct peer *peer = qp->requester.peer;
 	struct packet *packet;
 
-	flags = packet_flags(peer, wqe, flags);
+	flags |= hints_for(peer, wqe);
 	packet = link_call(reserve, peer->link, flags, length);
 	if (unlikely(!packet))
 		return NULL;
@@ -82,15 +97,8 @@ static ALWAYS_INLINE struct packet *begin_packet(struct qp *qp, const struct uhc
 		peer->stalled = false;
 		timer_stop(&qp->timer);
 	}
-	packet->ack = peer->ack;
-	packet->opcode = wqe->opcode;
+	fill_header(packet, qp, peer, wqe, length);
 	packet->flags = flags;
-	packet->qp_type = qp->type;
-	packet->sl = qp->attr.dest.sl;
-	packet->length = length;
-	packet->dest_qpn = qp->attr.dest_qp_num;
-	packet->src_qpn = qp->qpn;
-	packet->psn = qp->requester.psn;
 	return packet;
 }
 

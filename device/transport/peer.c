@@ -165,27 +165,41 @@ int link_established(struct link *link)
 	return 0;
 }
 
-/* Returns how many packets it took. */
-static NOINLINE int take_packets(struct peer *peer, struct packet *packet, bool polling)
+/* Takes the packet and, if they are like it, up to `most` in all. Returns how many it took. */
+static ALWAYS_INLINE uint32_t take_packet(struct peer *peer, const struct packet *packet,
+					  uint32_t most)
 {
-	struct link *link = peer->link;
-	bool streaming;
-	int taken = 0;
+	uint32_t served;
+
+	requester_acknowledged(peer, packet->ack);
+	if (likely(packet->opcode == IBV_WR_SEND || packet->opcode == IBV_WR_SEND_WITH_IMM) &&
+	    likely(served = serve_whole_sends(peer, packet, most)))
+		return served;
+	if (packet->opcode >= PACKET_RESPONSE)
+		requester_answered(peer, packet);
+	else if (!responder_serve(peer, packet, most < BATCH))
+		return 0;
+	link_call(consume, peer->link);
+	return 1;
+}
+
+/* True if it took any. */
+static NOINLINE bool take_packets(struct peer *peer, struct packet *packet, bool polling)
+{
+	uint32_t left = BATCH;
 
 	do {
-		requester_acknowledged(peer, packet->ack);
-		if (packet->opcode >= PACKET_RESPONSE)
-			requester_answered(peer, packet);
-		else if (!responder_serve(peer, packet, taken))
-			return taken;
-		link_call(consume, link);
-		streaming = packet->flags & PACKET_STREAMING;
+		uint32_t taken = take_packet(peer, packet, left);
+
+		if (unlikely(!taken))
+			break;
+		left -= taken;
 		/* A look at the next slot is a cache miss, which an awaited message should not pay.
 		 */
-		if (++taken == BATCH || (polling && !streaming && peer->idle_polls))
-			return taken;
-	} while (link_call(peek, link, packet));
-	return taken;
+		if (!left || (polling && !(packet->flags & PACKET_STREAMING) && peer->idle_polls))
+			break;
+	} while (link_call(peek, peer->link, packet));
+	return left < BATCH;
 }
 
 /* Takes a batch of packets, or else an acknowledgement. True if there was any. */

@@ -7,7 +7,6 @@
 #include "device/transport/group.h"
 #include "device/transport/payload.h"
 #include "device/uverbs/context.h"
-#include "device/uverbs/numbers.h"
 
 bool payload_under_valgrind;
 
@@ -97,20 +96,10 @@ ALWAYS_INLINE void complete_message(const struct arrival *arrival, uint32_t leng
 {
 	const struct packet *packet = arrival->packet;
 	struct uhca_cqe *cqe = complete_receive_begin(arrival->qp, IBV_WC_SUCCESS);
-	uint8_t traits = arrival->info.traits;
 
 	if (unlikely(!cqe))
 		return;
-	cqe->byte_len = length;
-	cqe->src_qp = packet->src_qpn;
-	cqe->slid = route_lid(arrival->peer->link->route);
-	cqe->sl = packet->sl;
-	if (traits & (OP_IMMEDIATE | OP_INVALIDATE)) {
-		cqe->imm = packet->imm;
-		cqe->flags = traits & OP_IMMEDIATE ? IBV_WC_WITH_IMM : IBV_WC_WITH_INV;
-		if (traits & OP_WRITE)
-			cqe->opcode = IBV_WC_RECV_RDMA_WITH_IMM;
-	}
+	describe_message(cqe, arrival->peer->link, packet, arrival->info.traits, length);
 	if (packet->flags & PACKET_GRH && packet->qp_type == IBV_QPT_UD)
 		cqe->flags |= IBV_WC_GRH;
 	cq_commit(arrival->qp->recv_cq, cqe, packet->flags & PACKET_SOLICITED);
@@ -159,53 +148,5 @@ NOINLINE bool serve_datagram(const struct arrival *arrival)
 		count(COUNT_RX_BYTES, offset + packet->length - sizeof(struct ibv_grh));
 		complete_message(arrival, offset + packet->length);
 	}
-	return true;
-}
-
-ALWAYS_INLINE bool serve_whole_send(struct peer *peer, const struct packet *packet)
-{
-	struct qp *qp = qp_by_number(packet->dest_qpn);
-	struct link *link = peer->link;
-	const struct uhca_recv_wqe *wqe;
-	struct uhca_ring *ring;
-	struct iovec target;
-	uint32_t consumer;
-	struct srq *srq;
-
-	if (unlikely(!qp || link->ops != &shm_link_ops || qp->type != IBV_QPT_RC ||
-		     packet->qp_type != IBV_QPT_RC || qp->attr.qp_state != IBV_QPS_RTS ||
-		     !is_connected_to(qp, link, packet) || !(packet->flags & PACKET_FIRST) ||
-		     !is_in_sequence(&qp->responder, packet) ||
-		     packet->length != packet->remaining || qp->recv_cq->overrun ||
-		     payload_under_valgrind))
-		return false;
-	srq = qp->srq;
-	ring = srq ? srq->ring : qp->responder.ring;
-	consumer = atomic_load_explicit(&ring->consumer, memory_order_relaxed);
-	if (unlikely(atomic_load_explicit(&ring->producer, memory_order_acquire) - consumer <=
-		     (srq ? srq->limit : 0)))
-		return false;
-	wqe = uhca_ring_entry(ring, consumer);
-	if (unlikely(!wqe->num_sge || wqe->sge->length < packet->length))
-		return false;
-	target.iov_len = packet->length;
-	target.iov_base = key_peek((struct key_use){ srq ? srq->pd : qp->pd, qp->qpn,
-						     ACCESS_LOCAL | IBV_ACCESS_LOCAL_WRITE },
-				   wqe->sge->lkey, wqe->sge->addr, packet->length);
-	if (unlikely(!target.iov_base || !shm_read(link, &target, 1)))
-		return false;
-
-	qp->responder.receive.token = wqe->token;
-	atomic_store_explicit(&ring->consumer, consumer + 1, memory_order_relaxed);
-	qp->responder.psn = (packet->psn + 1) & PSN_MASK;
-	qp->responder.history += qp->responder.history < PSN_MASK / 2;
-	count(COUNT_RX_MESSAGES, 1);
-	count(COUNT_RX_BYTES, packet->length);
-	reply_ack(peer);
-	complete_message(&(struct arrival){ peer, packet, qp,
-					    .info.traits = packet->opcode == IBV_WR_SEND
-								   ? OP_SEND
-								   : OP_SEND | OP_IMMEDIATE },
-			 packet->length);
 	return true;
 }

@@ -121,8 +121,10 @@ static COLD enum outcome meet_fault(struct qp *qp)
 	return fault_strike(qp) ? send_into_void(qp) : STOPPED;
 }
 
-static NOINLINE enum outcome send_any(struct qp *qp, const struct uhca_send_wqe *wqe)
+static enum outcome send_next(struct qp *qp)
 {
+	const struct uhca_send_wqe *wqe =
+		uhca_ring_entry(qp->requester.ring, qp->requester.next.wqe);
 	uint8_t traits = opcode_info(wqe->opcode).traits;
 
 	if (unlikely(!traits))
@@ -132,27 +134,11 @@ static NOINLINE enum outcome send_any(struct qp *qp, const struct uhca_send_wqe 
 	return qp->type == IBV_QPT_UD ? send_datagram(qp, wqe) : send_connected(qp, wqe, traits);
 }
 
-static ALWAYS_INLINE enum outcome send_next(struct qp *qp)
-{
-	const struct uhca_send_wqe *wqe =
-		uhca_ring_entry(qp->requester.ring, qp->requester.next.wqe);
-
-	if (likely(wqe->opcode == IBV_WR_SEND || wqe->opcode == IBV_WR_SEND_WITH_IMM)
-		    ? send_short(qp, wqe, OP_SEND)
-		    : wqe->opcode <= IBV_WR_RDMA_WRITE_WITH_IMM && send_short(qp, wqe, OP_WRITE))
-		return SENT;
-	return send_any(qp, wqe);
-}
-
-/* True if it got anywhere. */
-static ALWAYS_INLINE bool send_posted(struct qp *qp)
+/* Goes on to `end` by the general way. Returns `sent`, or true if it sent more. */
+static NOINLINE bool send_rest(struct qp *qp, uint32_t end, bool sent)
 {
 	struct requester *requester = &qp->requester;
-	uint32_t end = likely(qp->attr.qp_state == IBV_QPS_RTS)
-			       ? atomic_load_explicit(requester->posted, memory_order_acquire)
-			       : requester->drain_end;
 	enum outcome outcome = SENT;
-	bool sent = false;
 
 	while (requester->next.wqe != end && (outcome = send_next(qp)) == SENT)
 		sent = true;
@@ -169,12 +155,28 @@ static ALWAYS_INLINE bool send_posted(struct qp *qp)
 	return sent;
 }
 
+/* True if it got anywhere. */
+static ALWAYS_INLINE bool send_posted(struct qp *qp)
+{
+	struct requester *requester = &qp->requester;
+	uint32_t end = atomic_load_explicit(requester->posted, memory_order_acquire);
+	uint32_t first = requester->next.wqe;
+
+	if (unlikely(qp->attr.qp_state != IBV_QPS_RTS))
+		return send_rest(qp, requester->drain_end, false);
+	if (unlikely(first == end || !send_shorts(qp, end)))
+		return send_rest(qp, end, requester->next.wqe != first);
+	shm_flush(requester->peer->link);
+	peer_heat(requester->peer);
+	return true;
+}
+
 ALWAYS_INLINE void requester_run(struct qp *qp)
 {
 	struct requester *requester = &qp->requester;
 	uint8_t state = qp->attr.qp_state;
 
-	if (unlikely(state != IBV_QPS_RTS && state != IBV_QPS_SQD)) {
+	if (unlikely(state != IBV_QPS_RTS) && state != IBV_QPS_SQD) {
 		if (state == IBV_QPS_ERR || state == IBV_QPS_SQE)
 			qp_flush(qp);
 		return;
@@ -182,7 +184,7 @@ ALWAYS_INLINE void requester_run(struct qp *qp)
 	if (unlikely(requester->paused || requester->blocked))
 		return;
 	/* Small packets must not keep taking the room that a large one is waiting for. */
-	if (requester->peer && unlikely(!TAILQ_EMPTY(&requester->peer->blocked)) &&
+	if (likely(requester->peer) && unlikely(!TAILQ_EMPTY(&requester->peer->blocked)) &&
 	    qp_type_is_reliable(qp->type))
 		requester_block(qp);
 	else

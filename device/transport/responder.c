@@ -125,7 +125,7 @@ NOINLINE bool responder_serve_at(struct qp *qp, struct peer *peer, const struct 
 	}
 	if (unlikely(!is_in_sequence(&qp->responder, packet)) && !resynchronize(arrival))
 		return true;
-	if (unlikely(qp->attr.qp_state == IBV_QPS_RTR && !qp->responder.announced)) {
+	if (qp->attr.qp_state == IBV_QPS_RTR && unlikely(!qp->responder.announced)) {
 		qp->responder.announced = true;
 		raise_async_event(&qp->object, IBV_EVENT_COMM_EST);
 	}
@@ -143,9 +143,6 @@ NOINLINE bool responder_serve_at(struct qp *qp, struct peer *peer, const struct 
 
 ALWAYS_INLINE bool responder_serve(struct peer *peer, const struct packet *packet, bool may_defer)
 {
-	if (likely(packet->opcode == IBV_WR_SEND || packet->opcode == IBV_WR_SEND_WITH_IMM) &&
-	    serve_whole_send(peer, packet))
-		return true;
 	if (unlikely(packet->qp_type == IBV_QPT_XRC_SEND))
 		return xrc_serve(peer, packet, may_defer);
 	return responder_serve_at(qp_by_number(packet->dest_qpn), peer, packet, may_defer);

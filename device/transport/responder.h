@@ -11,7 +11,14 @@
  */
 bool responder_serve(struct peer *peer, const struct packet *packet, bool may_defer);
 
-/* The same, once the QP is found. NULL drops the packet. */
+/*
+ * A shortcut for what sets the message rate: a whole send, next in sequence on an established RC
+ * QP, into the first SGE of a receive. It serves and consumes that, and those like it that follow,
+ * up to `most`, and returns how many. It leaves all errors and events to responder_serve().
+ */
+uint32_t serve_whole_sends(struct peer *peer, const struct packet *packet, uint32_t most);
+
+/* As responder_serve(), once the QP is found. NULL drops the packet. */
 bool responder_serve_at(struct qp *qp, struct peer *peer, const struct packet *packet,
 			bool may_defer);
 /* Whether the QP is ready to receive, and from this sender. */

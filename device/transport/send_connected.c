@@ -149,45 +149,63 @@ enum outcome send_connected(struct qp *qp, const struct uhca_send_wqe *wqe, uint
 	return outcome;
 }
 
-ALWAYS_INLINE bool send_short(struct qp *qp, const struct uhca_send_wqe *wqe, uint8_t traits)
+static ALWAYS_INLINE bool send_short(struct qp *qp, struct peer *peer,
+				     const struct uhca_send_wqe *wqe, uint8_t traits)
 {
+	const uint8_t flags = PACKET_FIRST | (traits & OP_WRITE ? PACKET_EXTENDED : 0);
 	struct requester *requester = &qp->requester;
-	struct peer *peer = requester->peer;
 	const void *payload = wqe->sge;
-	uint32_t length = wqe->length;
+	struct packet *packet;
 
-	if (unlikely(qp->type != IBV_QPT_RC || !peer || peer->link->ops != &shm_link_ops ||
-		     length > 2 * UHCA_CACHE_LINE || requester->awaited ||
-		     peer_unanswered(peer) == PACKET_WINDOW ||
-		     (traits & OP_WRITE && !requester->unanswered)))
+	if (unlikely(peer_unanswered(peer) == PACKET_WINDOW))
 		return false;
 	if (!(wqe->flags & IBV_SEND_INLINE)) {
-		payload = wqe->num_sge == 1
-				  ? key_peek((struct key_use){ qp->pd, qp->qpn, ACCESS_LOCAL },
-					     wqe->sge->lkey, wqe->sge->addr, length)
-				  : NULL;
+		if (unlikely(wqe->num_sge != 1))
+			return false;
+		payload = key_peek(&requester->memo, qp->pd, 0, wqe->sge, wqe->length);
 		if (unlikely(!payload))
 			return false;
 	}
-	if (!shm_send_short(peer->link,
-			    &(struct packet){ .ack = peer->ack,
-					      .opcode = wqe->opcode,
-					      .flags = packet_flags(peer, wqe, PACKET_FIRST) |
-						       (traits & OP_WRITE ? PACKET_EXTENDED : 0),
-					      .qp_type = IBV_QPT_RC,
-					      .sl = qp->attr.dest.sl,
-					      .length = length,
-					      .dest_qpn = qp->attr.dest_qp_num,
-					      .src_qpn = qp->qpn,
-					      .psn = requester->psn,
-					      .imm = wqe->imm,
-					      .remaining = length,
-					      .addr = wqe->rdma.addr,
-					      .rkey = wqe->rdma.rkey },
-			    payload))
+	packet = shm_begin_short(peer->link, flags, payload, wqe->length);
+	if (unlikely(!packet))
 		return false;
+	fill_header(packet, qp, peer, wqe, wqe->length);
+	packet->imm = wqe->imm;
+	packet->remaining = wqe->length;
+	if (traits & OP_WRITE) {
+		packet->addr = wqe->rdma.addr;
+		packet->rkey = wqe->rdma.rkey;
+	}
+	shm_end_short(peer->link, packet, flags | hints_for(peer, wqe), flags, wqe->length);
 	requester->psn = (requester->psn + 1) & PSN_MASK;
-	requester->next.wqe++;
-	await_answer(qp, peer, traits, length);
+	await_answer(qp, peer, traits, wqe->length);
+	return true;
+}
+
+static NOINLINE bool write_short(struct qp *qp, struct peer *peer, const struct uhca_send_wqe *wqe)
+{
+	/* A write that has the QP to itself may go quicker by direct access. */
+	return wqe->opcode <= IBV_WR_RDMA_WRITE_WITH_IMM && qp->requester.unanswered &&
+	       send_short(qp, peer, wqe, OP_WRITE);
+}
+
+ALWAYS_INLINE bool send_shorts(struct qp *qp, uint32_t end)
+{
+	struct requester *requester = &qp->requester;
+	struct peer *peer = requester->peer;
+
+	if (unlikely(qp->type != IBV_QPT_RC || !peer || peer->link->ops != &shm_link_ops ||
+		     requester->awaited))
+		return false;
+	do {
+		const struct uhca_send_wqe *wqe =
+			uhca_ring_entry(requester->ring, requester->next.wqe);
+
+		if (unlikely(!(likely(wqe->opcode == IBV_WR_SEND ||
+				      wqe->opcode == IBV_WR_SEND_WITH_IMM)
+				       ? send_short(qp, peer, wqe, OP_SEND)
+				       : write_short(qp, peer, wqe))))
+			return false;
+	} while (unlikely(++requester->next.wqe != end));
 	return true;
 }

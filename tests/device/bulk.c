@@ -34,13 +34,13 @@ static double stream_at(struct stream *stream, const double rates[BULK_WAYS])
 TEST(stream_follows_the_quickest_way_as_that_changes)
 {
 	static const double rates[][BULK_WAYS] = {
-		{ 50, 15, 40 }, { 2, 16, 3 },	{ 8, 15, 35 },
-		{ 2, 16, 3 },	{ 50, 15, 40 }, { 50, 15, 60 },
+		{ 50, 15, 17, 40 }, { 2, 12, 16, 3 },  { 8, 12, 15, 35 },  { 2, 12, 16, 3 },
+		{ 50, 15, 17, 40 }, { 28, 34, 24, 9 }, { 50, 15, 17, 60 },
 	};
 	struct stream stream = { .now = 1 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(rates); i++) {
-		double best = MAX(MAX(rates[i][0], rates[i][1]), rates[i][2]);
+		double best = MAX(MAX(rates[i][0], rates[i][1]), MAX(rates[i][2], rates[i][3]));
 
 		assert_true(stream_at(&stream, rates[i]) > 0.9 * best);
 	}
