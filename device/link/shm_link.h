@@ -33,7 +33,7 @@ struct shm_link {
 	const unsigned char *payload; /* of the packet last peeked at */
 	uint32_t payload_span;	      /* how much of the data ring that takes */
 	bool fetch_payload;
-	bool reply_likely;
+	bool streaming;
 	uint16_t recorded_ack;
 	uint16_t told_ack; /* announced, or carried by a packet */
 	bool aborted;

@@ -46,6 +46,9 @@ static ALWAYS_INLINE bool find_payload(struct shm_link *shm, const union shm_slo
 					 packet->flags, packet->length);
 		__builtin_prefetch(slot->bytes + UHCA_CACHE_LINE);
 	}
+	/* The wait for the reply's slot hides behind our work and the application's. */
+	if (!shm->streaming)
+		shm_claim_next_slot(shm);
 	shm->payload = slot->bytes + packet_header_size(layout);
 	shm->payload_span = 0;
 	shm->fetch_payload = false;
@@ -67,7 +70,7 @@ ALWAYS_INLINE bool shm_peek(struct link *link, struct packet *packet)
 	atomic_signal_fence(memory_order_seq_cst);
 
 	shm->run = 0;
-	shm->reply_likely = !(packet->flags & PACKET_STREAMING);
+	shm->streaming = packet->flags & PACKET_STREAMING;
 	if (likely(!(packet->flags & PACKET_EXTENDED)))
 		return find_payload(shm, slot, packet, 0);
 	return find_payload(shm, slot, packet, PACKET_EXTENDED);
@@ -117,7 +120,7 @@ ALWAYS_INLINE void shm_consume(struct link *link)
 	struct shm_link *shm = to_shm(link);
 
 	shm->received.slot++;
-	if (unlikely(shm->received.slot % FETCH_INTERVAL == 0) && !shm->reply_likely)
+	if (unlikely(shm->received.slot % FETCH_INTERVAL == 0) && shm->streaming)
 		fetch_slots_ahead(shm);
 	if (likely(!shm->payload_span))
 		return;
@@ -139,14 +142,10 @@ ALWAYS_INLINE void shm_announce(struct link *link, bool now)
 {
 	struct shm_link *shm = to_shm(link);
 
-	/* The wait for the reply's slot hides behind the application's turn. */
-	if (shm->reply_likely)
-		shm_claim_next_slot(shm);
-	shm->reply_likely = false;
 	if (unlikely(shm->received.slot - shm->announced.slot >= ANNOUNCE_SLOTS) ||
 	    (shm->told_ack != shm->recorded_ack && (now || unlikely(!peer_is_looking(link)))))
 		publish(shm);
-	/* And that for the next payload's lines, behind the peer's. */
+	/* The wait for the next payload's lines hides behind the peer's turn. */
 	if (now && shm->data_to_claim)
 		shm_claim_next_data(shm);
 }
