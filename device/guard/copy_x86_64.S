@@ -8,10 +8,12 @@
 #include <cet.h>
 
 #define STRING_THRESHOLD 1024
+/* Up to here, wide vectors are done before a string instruction has got up to speed. */
+#define WIDE_MAX 8192
 
 	.text
 	.globl guarded_copy, guarded_copy_fault
-	.hidden guarded_copy, guarded_copy_fault
+	.hidden guarded_copy, guarded_copy_fault, guarded_copy_is_wide
 	.type guarded_copy, @function
 	.p2align 6
 guarded_copy:
@@ -56,10 +58,14 @@ guarded_copy:
 	ret
 
 .Labove_16:
-	cmp $STRING_THRESHOLD, %rdx
-	jae .Lstring
 	cmp $64, %rdx
 	jbe .Lby_16
+	cmp $WIDE_MAX, %rdx
+	ja .Lstring
+	cmpb $0, guarded_copy_is_wide(%rip)
+	jne .Lwide
+	cmp $STRING_THRESHOLD, %rdx
+	jae .Lstring
 .Lby_64:
 	movups (%rsi), %xmm0
 	movups 16(%rsi), %xmm1
@@ -87,6 +93,19 @@ guarded_copy:
 	movups -16(%rsi, %rdx), %xmm0
 	movups %xmm0, -16(%rdi, %rdx)
 	ret
+
+.Lwide:
+	vmovdqu (%rsi), %ymm0
+	vmovdqu 32(%rsi), %ymm1
+	vmovdqu %ymm0, (%rdi)
+	vmovdqu %ymm1, 32(%rdi)
+	add $64, %rsi
+	add $64, %rdi
+	sub $64, %rdx
+	cmp $64, %rdx
+	ja .Lwide
+	vzeroupper
+	jmp .Lrest
 
 .Lstring:
 	/* The stores of one string instruction land in any order, but before any later store. */

@@ -10,7 +10,7 @@
 #define STREAM_RUN 4
 /* How many slots a stream claims at a time. A core overlaps the waits of neighbouring stores only.
  */
-#define SLOTS_CLAIMED 16
+#define SLOTS_CLAIMED 32
 #define DATA_CLAIMED_MAX (8 * 1024)
 
 static unsigned int wide_links;
