@@ -9,7 +9,9 @@
 /* How often, and how far ahead, the slots of a stream are fetched. */
 #define FETCH_INTERVAL 8
 #define SLOTS_FETCHED 32
-#define PREFETCHED_BYTES 512
+/* How much of a payload is fetched at once. In a stream, the hardware is already ahead. */
+#define FETCHED_ALONE 4096
+#define FETCHED_IN_STREAM 512
 
 static_assert(ANNOUNCE_BYTES + 2 * SHM_MAX_PAYLOAD <= SHM_NARROW_BYTES,
 	      "the room that a reader keeps back must not block the writer");
@@ -30,7 +32,8 @@ static NOINLINE bool find_data(struct shm_link *shm, uint8_t placement, uint8_t 
 	shm->payload_span = shm_data_end(start, skew, length, flags) - shm->received.data;
 	shm->fetch_payload = placement & SHM_FETCH;
 	/* These arrive while the request is being checked. */
-	for (uint32_t at = 0; at < MIN(length, PREFETCHED_BYTES); at += UHCA_CACHE_LINE)
+	length = MIN(length, flags & PACKET_STREAMING ? FETCHED_IN_STREAM : FETCHED_ALONE);
+	for (uint32_t at = 0; at < length; at += UHCA_CACHE_LINE)
 		__builtin_prefetch(shm->payload + at);
 	return true;
 }
