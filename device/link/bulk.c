@@ -5,8 +5,12 @@
 
 #define WINDOW_NS (150 * NS_PER_US)
 #define WINDOWS 3
-/* The wait before a way's next trial, in lengths of its last. That bounds what trials cost. */
-#define TRIAL_INTERVAL 100
+/* The wait before the next trial, as a multiple of the time that the last one lost. */
+#define TRIAL_INTERVAL 64
+#define LOSS_MIN_NS (50 * NS_PER_US)
+#define LOSS_MAX_NS (2 * NS_PER_MS)
+/* A way that starts at less than this share of the best rate gets no second window. */
+#define HOPELESS 0.6
 #define MARGIN 1.05
 /* A rate that changes by this factor means that a thread has moved. */
 #define UPHEAVAL 1.8
@@ -21,18 +25,18 @@ static void change_way(struct bulk_tuner *tuner, enum bulk_way way, uint32_t sen
 
 static void end_trial(struct bulk_tuner *tuner, uint32_t sent, uint64_t now)
 {
-	enum bulk_way loser = tuner->way;
+	double loss =
+		(double)(now - tuner->trial_start) - (double)tuner->trial_bytes / tuner->best_rate;
 
 	if (tuner->rate > MARGIN * tuner->best_rate) {
-		loser = tuner->best;
 		tuner->best = tuner->way;
 		tuner->best_rate = tuner->rate;
 	} else {
 		change_way(tuner, tuner->best, sent);
+		tuner->next_trial =
+			now + TRIAL_INTERVAL * (uint64_t)MIN(MAX(loss, LOSS_MIN_NS), LOSS_MAX_NS);
 	}
 	tuner->rate_at_trial = tuner->best_rate;
-	tuner->next_trial[loser] =
-		now + TRIAL_INTERVAL * MIN(now - tuner->trial_start, 4 * NS_PER_MS);
 }
 
 static void consider_trial(struct bulk_tuner *tuner, uint32_t sent, uint64_t now)
@@ -41,18 +45,20 @@ static void consider_trial(struct bulk_tuner *tuner, uint32_t sent, uint64_t now
 			tuner->rate_at_trial > UPHEAVAL * tuner->rate;
 
 	tuner->best_rate = tuner->rate;
-	if (upheaval) {
-		tuner->rate_at_trial = tuner->rate;
-		for (enum bulk_way way = 0; way < BULK_WAYS; way++)
-			tuner->next_trial[way] = 0;
-	}
-	for (enum bulk_way way = 0; way < BULK_WAYS; way++) {
-		if (way != tuner->best && now >= tuner->next_trial[way]) {
-			tuner->trial_start = now;
-			change_way(tuner, way, sent);
-			return;
-		}
-	}
+	if (!upheaval && now < tuner->next_trial)
+		return;
+	do
+		tuner->tried = (tuner->tried + 1) % BULK_WAYS;
+	while (tuner->tried == tuner->best);
+	tuner->trial_start = now;
+	tuner->trial_bytes = 0;
+	change_way(tuner, tuner->tried, sent);
+}
+
+static bool is_hopeless(const struct bulk_tuner *tuner)
+{
+	return tuner->way != tuner->best && tuner->windows &&
+	       tuner->rate < HOPELESS * tuner->best_rate;
 }
 
 void bulk_tune(struct bulk_tuner *tuner, uint32_t sent, uint32_t consumed, uint64_t now)
@@ -60,6 +66,7 @@ void bulk_tune(struct bulk_tuner *tuner, uint32_t sent, uint32_t consumed, uint6
 	uint32_t bytes = tuner->unchecked_bytes;
 
 	tuner->unchecked_bytes = 0;
+	tuner->trial_bytes += bytes;
 	if (tuner->unsettled_bytes > 0) {
 		if (sent - consumed <= sent - tuner->settled_packet)
 			tuner->unsettled_bytes -= bytes;
@@ -73,7 +80,7 @@ void bulk_tune(struct bulk_tuner *tuner, uint32_t sent, uint32_t consumed, uint6
 	}
 	tuner->window_start = now;
 	tuner->window_bytes = 0;
-	if (tuner->windows < WINDOWS)
+	if (tuner->windows < WINDOWS && !is_hopeless(tuner))
 		return;
 
 	if (tuner->way == tuner->best)

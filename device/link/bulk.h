@@ -41,8 +41,10 @@ struct bulk_tuner {
 	uint32_t unchecked_bytes;
 
 	enum bulk_way best; /* `way` is on trial if it is another */
+	enum bulk_way tried; /* last: the others take turns */
 	uint64_t trial_start;
-	uint64_t next_trial[BULK_WAYS];
+	uint64_t trial_bytes;
+	uint64_t next_trial;
 	double best_rate;     /* bytes per ns */
 	double rate_at_trial; /* what `best_rate` was when the last trial ended */
 
