@@ -24,6 +24,8 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototy
                     -Wno-unused-parameter -Wno-missing-field-initializers)
 # The kernel's uverbs structs end in empty arrays, and are members of ours.
 add_compile_options($<$<C_COMPILER_ID:Clang>:-Wno-gnu-variable-sized-type-not-at-end>)
+# Packing neighbouring fields into vectors makes loads wait for the narrower stores before them.
+add_compile_options(-fno-tree-slp-vectorize)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/include)
 
 include(cmake/Configuration.cmake)

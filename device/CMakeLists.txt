@@ -80,8 +80,6 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 else()
   target_sources(uhca-device PRIVATE guard/copy_portable.c)
 endif()
-# Packing neighbouring fields into vectors makes loads wait for the narrower stores before them.
-target_compile_options(uhca-device PRIVATE -fno-tree-slp-vectorize)
 # libibverbs has loaded libnl already, so it costs a process nothing.
 pkg_check_modules(LIBNL REQUIRED IMPORTED_TARGET libnl-3.0)
 target_link_libraries(uhca-device PRIVATE PkgConfig::LIBNL)

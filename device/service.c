@@ -296,6 +296,7 @@ static void *service_main(void *unused)
 
 	prctl(PR_SET_NAME, "uhca");
 	ask_for_short_slice();
+	uhca_lock_stand_back();
 	while (!stopping) {
 		int ready = loop_wait(events, timeout);
 		unsigned int polls = polls_so_far();

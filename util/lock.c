@@ -11,6 +11,7 @@
 
 static pthread_once_t register_once = PTHREAD_ONCE_INIT;
 static bool can_bias;
+static _Thread_local bool stands_back;
 
 static void register_membarrier(void)
 {
@@ -28,11 +29,18 @@ void uhca_lock_destroy(struct uhca_lock *lock)
 	pthread_mutex_destroy(&lock->mutex);
 }
 
-static void withdraw_bias(struct uhca_lock *lock, struct uhca_lock_seat *seat)
+void uhca_lock_stand_back(void)
+{
+	stands_back = true;
+}
+
+static void withdraw_bias(struct uhca_lock *lock)
 {
 	static const struct timespec nap = { .tv_nsec = 5 * NS_PER_US };
+	struct uhca_lock_seat *seat = lock->bias;
 
-	atomic_store_explicit(&lock->bias, NULL, memory_order_seq_cst);
+	lock->bias = NULL;
+	atomic_store_explicit(&seat->biased, NULL, memory_order_seq_cst);
 	syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
 
 	/* Acquire: pairs with uhca_unlock(). The thread inside may need this very core. */
@@ -46,26 +54,26 @@ static void withdraw_bias(struct uhca_lock *lock, struct uhca_lock_seat *seat)
 
 static void grant_bias(struct uhca_lock *lock, void *thread)
 {
-	for (struct uhca_lock_seat *seat = lock->seats; seat < lock->seats + UHCA_LOCK_SEATS;
+	for (struct uhca_lock_seat *seat = lock->seats + stands_back; seat < lock->seats + UHCA_LOCK_SEATS;
 	     seat++) {
 		if (!seat->thread)
 			seat->thread = thread;
 		if (seat->thread == thread) {
-			atomic_store_explicit(&lock->bias, seat, memory_order_release);
+			lock->bias = seat;
+			atomic_store_explicit(&seat->biased, thread, memory_order_relaxed);
 			return;
 		}
 	}
 }
 
-void uhca_lock_by_mutex(struct uhca_lock *lock)
+static NOINLINE void lock_by_mutex(struct uhca_lock *lock)
 {
 	void *thread = __builtin_thread_pointer();
-	struct uhca_lock_seat *seat;
 
 	pthread_mutex_lock(&lock->mutex);
-	seat = atomic_load_explicit(&lock->bias, memory_order_relaxed);
-	if (seat)
-		withdraw_bias(lock, seat);
+	if (lock->bias)
+		withdraw_bias(lock);
+	lock->by_another_way = true;
 	lock->entered_by = NULL;
 
 	if (lock->last_thread != thread) {
@@ -74,4 +82,26 @@ void uhca_lock_by_mutex(struct uhca_lock *lock)
 	}
 	if (++lock->streak == STREAK_FOR_BIAS && can_bias)
 		grant_bias(lock, thread);
+}
+
+NOINLINE void uhca_lock_another_way(struct uhca_lock *lock)
+{
+	for (struct uhca_lock_seat *seat = lock->seats + 1; seat < lock->seats + UHCA_LOCK_SEATS;
+	     seat++) {
+		if (uhca_lock_by_seat(seat)) {
+			lock->by_another_way = true;
+			lock->entered_by = seat;
+			return;
+		}
+	}
+	lock_by_mutex(lock);
+}
+
+NOINLINE void uhca_unlock_another_way(struct uhca_lock *lock)
+{
+	lock->by_another_way = false;
+	if (lock->entered_by)
+		atomic_store_explicit(&lock->entered_by->inside, false, memory_order_release);
+	else
+		pthread_mutex_unlock(&lock->mutex);
 }

@@ -25,52 +25,62 @@
 #define UHCA_LOCK_SEATS 4
 
 struct uhca_lock_seat {
-	void *thread;
+	void *_Atomic biased; /* `thread` while that has the bias, or else NULL */
 	atomic_bool inside;
+	void *thread;
 };
 
 struct uhca_lock {
-	struct uhca_lock_seat *_Atomic bias;
-	/* Belongs to the holder: its seat, or NULL if it holds the mutex. */
-	struct uhca_lock_seat *entered_by;
+	/* Belongs to the holder: false if it came in by the first seat. */
+	bool by_another_way;
+	/* The first is checked in line. */
 	struct uhca_lock_seat seats[UHCA_LOCK_SEATS];
+	/* Belongs to a holder that came another way: its seat, or NULL if it holds the mutex. */
+	struct uhca_lock_seat *entered_by;
 
 	pthread_mutex_t mutex;
+	struct uhca_lock_seat *bias;
 	void *last_thread;
 	unsigned int streak;
 };
 
 void uhca_lock_init(struct uhca_lock *lock);
 void uhca_lock_destroy(struct uhca_lock *lock);
-void uhca_lock_by_mutex(struct uhca_lock *lock);
+/* Has this thread leave the first seat of every lock to the application's. */
+void uhca_lock_stand_back(void);
+
+/* The two halves of uhca_lock(), and the rare half of uhca_unlock(). */
+void uhca_lock_another_way(struct uhca_lock *lock);
+void uhca_unlock_another_way(struct uhca_lock *lock);
+
+static ALWAYS_INLINE bool uhca_lock_by_seat(struct uhca_lock_seat *seat)
+{
+	void *thread = __builtin_thread_pointer();
+
+	if (unlikely(atomic_load_explicit(&seat->biased, memory_order_relaxed) != thread))
+		return false;
+	atomic_store_explicit(&seat->inside, true, memory_order_relaxed);
+	/* The membarrier() in withdraw_bias() makes this a full fence when it matters. */
+	atomic_signal_fence(memory_order_seq_cst);
+	if (likely(atomic_load_explicit(&seat->biased, memory_order_acquire) == thread))
+		return true;
+	atomic_store_explicit(&seat->inside, false, memory_order_release);
+	return false;
+}
 
 static inline void uhca_lock(struct uhca_lock *lock)
 {
-	/* Acquire: pairs with the release in grant_bias(), for seat->thread. */
-	struct uhca_lock_seat *seat = atomic_load_explicit(&lock->bias, memory_order_acquire);
-
-	if (likely(seat && seat->thread == __builtin_thread_pointer())) {
-		atomic_store_explicit(&seat->inside, true, memory_order_relaxed);
-		/* The membarrier() in withdraw_bias() makes this a full fence when it matters. */
-		atomic_signal_fence(memory_order_seq_cst);
-		if (likely(atomic_load_explicit(&lock->bias, memory_order_acquire) == seat)) {
-			lock->entered_by = seat;
-			return;
-		}
-		atomic_store_explicit(&seat->inside, false, memory_order_release);
-	}
-	uhca_lock_by_mutex(lock);
+	if (unlikely(!uhca_lock_by_seat(lock->seats)))
+		uhca_lock_another_way(lock);
 }
 
 static inline void uhca_unlock(struct uhca_lock *lock)
 {
-	struct uhca_lock_seat *seat = lock->entered_by;
-
-	if (likely(seat))
-		/* Release: pairs with the acquire in withdraw_bias(). */
-		atomic_store_explicit(&seat->inside, false, memory_order_release);
+	if (unlikely(lock->by_another_way))
+		uhca_unlock_another_way(lock);
 	else
-		pthread_mutex_unlock(&lock->mutex);
+		/* Release: pairs with the acquire in withdraw_bias(). */
+		atomic_store_explicit(&lock->seats->inside, false, memory_order_release);
 }
 
 #endif

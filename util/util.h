@@ -41,7 +41,9 @@ static inline uint32_t roundup_pow_of_two(uint32_t value)
 static inline bool range_contains(uint64_t outer, uint64_t outer_length, uint64_t inner,
 				  uint64_t inner_length)
 {
-	return inner - outer <= outer_length && inner_length <= outer_length - (inner - outer);
+	uint64_t end;
+
+	return !__builtin_add_overflow(inner - outer, inner_length, &end) && end <= outer_length;
 }
 
 /* Verbs and uverbs carry addresses as 64-bit numbers. */

@@ -33,16 +33,16 @@ static inline void queue_lock_destroy(struct queue_lock *lock)
 	uhca_lock_destroy(&lock->lock);
 }
 
+/* A lock that is not needed has no bias, and releasing it changes nothing. */
 static inline void queue_lock(struct queue_lock *lock)
 {
-	if (likely(lock->needed))
-		uhca_lock(&lock->lock);
+	if (unlikely(!uhca_lock_by_seat(lock->lock.seats)) && lock->needed)
+		uhca_lock_another_way(&lock->lock);
 }
 
 static inline void queue_unlock(struct queue_lock *lock)
 {
-	if (likely(lock->needed))
-		uhca_unlock(&lock->lock);
+	uhca_unlock(&lock->lock);
 }
 
 #endif

@@ -14,6 +14,11 @@ static struct uhca_lock lock;
 static volatile uint64_t count;
 static atomic_uint biased_entries;
 
+static bool holds_by_bias(void)
+{
+	return !lock.by_another_way || lock.entered_by;
+}
+
 static void run(unsigned int times)
 {
 	unsigned int biased = 0;
@@ -21,7 +26,7 @@ static void run(unsigned int times)
 	while (times--) {
 		uhca_lock(&lock);
 		count = count + 1;
-		biased += !!lock.entered_by;
+		biased += holds_by_bias();
 		uhca_unlock(&lock);
 	}
 	biased_entries += biased;
@@ -98,9 +103,9 @@ TEST(newcomer_waits_for_the_biased_holder)
 	set_up();
 	run(LONG_RUN);
 	uhca_lock(&lock);
-	assert_non_null(lock.entered_by);
+	assert_true(holds_by_bias());
 	assert_ok(pthread_create(&thread, NULL, enter_once, NULL));
-	wait_for(!lock.bias);
+	wait_for(!lock.seats->biased);
 	settle();
 	assert_int_equal(count, LONG_RUN);
 	uhca_unlock(&lock);
