@@ -54,8 +54,8 @@ static void withdraw_bias(struct uhca_lock *lock)
 
 static void grant_bias(struct uhca_lock *lock, void *thread)
 {
-	for (struct uhca_lock_seat *seat = lock->seats + stands_back; seat < lock->seats + UHCA_LOCK_SEATS;
-	     seat++) {
+	for (struct uhca_lock_seat *seat = lock->seats + stands_back;
+	     seat < lock->seats + UHCA_LOCK_SEATS; seat++) {
 		if (!seat->thread)
 			seat->thread = thread;
 		if (seat->thread == thread) {

@@ -40,7 +40,7 @@ struct bulk_tuner {
 	enum bulk_way way; /* in use */
 	uint32_t unchecked_bytes;
 
-	enum bulk_way best; /* `way` is on trial if it is another */
+	enum bulk_way best;  /* `way` is on trial if it is another */
 	enum bulk_way tried; /* last: the others take turns */
 	uint64_t trial_start;
 	uint64_t trial_bytes;

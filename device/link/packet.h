@@ -14,7 +14,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <string.h>
 
 /* The most reliable requests that may be unanswered on a link. */
 #define PACKET_WINDOW 512
@@ -71,11 +70,9 @@ static_assert(sizeof(struct packet) == 48, "packet header");
 /* Whether two packets differ at most in their PSN, their lengths and what follows those. */
 static inline bool packets_are_alike(const struct packet *a, const struct packet *b)
 {
-	return a->ack == b->ack &&
-	       !memcmp(&a->opcode, &b->opcode,
-		       offsetof(struct packet, length) - offsetof(struct packet, opcode)) &&
-	       !memcmp(&a->dest_qpn, &b->dest_qpn,
-		       offsetof(struct packet, psn) - offsetof(struct packet, dest_qpn));
+	return a->ack == b->ack && a->opcode == b->opcode && a->flags == b->flags &&
+	       a->qp_type == b->qp_type && a->sl == b->sl && a->dest_qpn == b->dest_qpn &&
+	       a->src_qpn == b->src_qpn;
 }
 
 static inline size_t packet_header_size(uint8_t flags)
