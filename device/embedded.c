@@ -42,7 +42,7 @@ static int send_doorbell(uint64_t doorbell)
 		return uhca_refuse(EIO, "QP 0x%x: it belongs to the process that forked this one",
 				   qp->qpn);
 	device_lock();
-	service_note_post();
+	service_note_post(qp->send_cq);
 	requester_run(qp);
 	device_unlock();
 	return 0;

@@ -93,6 +93,7 @@ struct cq {
 	enum cq_notify notify;
 	struct channel *channel;
 	uint32_t channel_events; /* raised so far */
+	uint32_t reaped;	 /* the ring's consumer, as a post last saw it */
 	struct timer failure;
 };
 

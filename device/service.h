@@ -6,7 +6,7 @@
 #ifndef UHCA_DEVICE_SERVICE_H
 #define UHCA_DEVICE_SERVICE_H
 
-#include "device/device.h"
+#include "device/objects.h"
 
 extern const struct device_part service_part;
 
@@ -17,6 +17,6 @@ void service_poll(void);
 void service_expect_sleep(void);
 
 /* The application posted a send, so it may be waiting for a core. */
-void service_note_post(void);
+void service_note_post(struct cq *cq);
 
 #endif

@@ -8,12 +8,10 @@
 #include <cet.h>
 
 #define STRING_THRESHOLD 1024
-/* Up to here, wide vectors are done before a string instruction has got up to speed. */
-#define WIDE_MAX 8192
 
 	.text
-	.globl guarded_copy, guarded_copy_fault
-	.hidden guarded_copy, guarded_copy_fault, guarded_copy_is_wide
+	.globl guarded_copy, guarded_copy_avx2, guarded_copy_fault
+	.hidden guarded_copy, guarded_copy_avx2, guarded_copy_fault
 	.type guarded_copy, @function
 	.p2align 6
 guarded_copy:
@@ -58,14 +56,10 @@ guarded_copy:
 	ret
 
 .Labove_16:
-	cmp $64, %rdx
-	jbe .Lby_16
-	cmp $WIDE_MAX, %rdx
-	ja .Lstring
-	cmpb $0, guarded_copy_is_wide(%rip)
-	jne .Lwide
 	cmp $STRING_THRESHOLD, %rdx
 	jae .Lstring
+	cmp $64, %rdx
+	jbe .Lby_16
 .Lby_64:
 	movups (%rsi), %xmm0
 	movups 16(%rsi), %xmm1
@@ -94,7 +88,16 @@ guarded_copy:
 	movups %xmm0, -16(%rdi, %rdx)
 	ret
 
-.Lwide:
+.Lstring:
+	/* The stores of one string instruction land in any order, but before any later store. */
+	lea -64(%rdx), %rcx
+	rep movsb
+	mov $64, %edx
+	jmp .Lby_16
+
+guarded_copy_avx2:
+	mov $1, %eax
+.Lby_64_wide:
 	vmovdqu (%rsi), %ymm0
 	vmovdqu 32(%rsi), %ymm1
 	vmovdqu %ymm0, (%rdi)
@@ -103,16 +106,9 @@ guarded_copy:
 	add $64, %rdi
 	sub $64, %rdx
 	cmp $64, %rdx
-	ja .Lwide
+	ja .Lby_64_wide
 	vzeroupper
 	jmp .Lrest
-
-.Lstring:
-	/* The stores of one string instruction land in any order, but before any later store. */
-	lea -64(%rdx), %rcx
-	rep movsb
-	mov $64, %edx
-	jmp .Lby_16
 
 guarded_copy_fault:
 	xor %eax, %eax

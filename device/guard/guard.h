@@ -26,6 +26,11 @@ bool guard_call(void (*access)(void *argument), void *argument);
 /* Copies between ranges that do not overlap; the last byte lands last. False on a fault. */
 bool guarded_copy(void *to, const void *from, size_t length);
 
+#ifdef __x86_64__
+/* The same for more than 64 bytes, by vectors whatever the length. */
+bool guarded_copy_avx2(void *to, const void *from, size_t length);
+#endif
+
 /* For the handler: if guarded_copy() faulted, makes it return false, and says so. */
 bool guarded_copy_recover(ucontext_t *context);
 

@@ -4,15 +4,6 @@
 /* The label that ends guarded_copy(), in copy_x86_64.S. */
 extern const char guarded_copy_fault[];
 
-/* For guarded_copy(). */
-__attribute__((used)) bool guarded_copy_is_wide;
-
-__attribute__((constructor)) static void choose_vectors(void)
-{
-	__builtin_cpu_init();
-	guarded_copy_is_wide = __builtin_cpu_supports("avx2");
-}
-
 bool guarded_copy_recover(ucontext_t *context)
 {
 	greg_t *ip = &context->uc_mcontext.gregs[REG_RIP];

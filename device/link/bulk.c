@@ -29,6 +29,8 @@ static void end_trial(struct bulk_tuner *tuner, uint32_t sent, uint64_t now)
 		(double)(now - tuner->trial_start) - (double)tuner->trial_bytes / tuner->best_rate;
 
 	if (tuner->rate > MARGIN * tuner->best_rate) {
+		/* It may have won against a stream's slow start, so the loser is tried next. */
+		tuner->tried = (tuner->best + BULK_WAYS - 1) % BULK_WAYS;
 		tuner->best = tuner->way;
 		tuner->best_rate = tuner->rate;
 	} else {

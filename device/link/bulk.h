@@ -9,6 +9,8 @@
 #ifndef UHCA_DEVICE_LINK_BULK_H
 #define UHCA_DEVICE_LINK_BULK_H
 
+#include <sys/uio.h>
+
 #include "util/util.h"
 
 /* Shorter payloads always go from core to core, and are not timed. */
@@ -72,8 +74,9 @@ static inline bool bulk_count(struct bulk_tuner *tuner, uint32_t length)
 /* May change tuner->way. Takes the link's counts of packets, and the time in ns. */
 void bulk_tune(struct bulk_tuner *tuner, uint32_t sent, uint32_t consumed, uint64_t now);
 
-/* As guarded_copy(), for the other ways: into the ring, and out of it. */
-bool bulk_write(enum bulk_way way, void *to, const void *from, size_t length);
+/* As guarded_copy(), into the ring. With `claimed`, this core probably has the lines already. */
+bool bulk_write(enum bulk_way way, bool claimed, void *to, const struct iovec *pieces, int count);
+/* And out of it, for the ways that are fetched. */
 bool bulk_read(void *to, const void *from, size_t length);
 
 #endif

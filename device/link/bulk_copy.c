@@ -65,7 +65,7 @@ static VECTOR_COPY void copy_to_memory(void *lines)
 	copy_lines(lines, BYPASS_CACHE);
 }
 
-static bool copy_with(void (*copy)(void *), char *to, const char *from, size_t length)
+static NOINLINE bool copy_with(void (*copy)(void *), char *to, const char *from, size_t length)
 {
 	size_t head = -(uintptr_t)to % UHCA_CACHE_LINE;
 	size_t body, tail;
@@ -79,14 +79,22 @@ static bool copy_with(void (*copy)(void *), char *to, const char *from, size_t l
 	       guarded_copy(to + head + body, from + head + body, tail);
 }
 
-NOINLINE bool bulk_write(enum bulk_way way, void *to, const void *from, size_t length)
+static bool write_piece(enum bulk_way way, bool claimed, void *to, const void *from, size_t length)
 {
-	bool copied = copy_with(bulk_bypasses_caches(way) ? copy_to_memory : copy_to_cache, to,
-				from, length);
+	/* A string copy starts slowly, and gains only where it spares the fetching of lines. */
+	if (way == BULK_CORE_TO_CORE)
+		return claimed && length > UHCA_CACHE_LINE && __builtin_cpu_supports("avx2")
+			       ? guarded_copy_avx2(to, from, length)
+			       : guarded_copy(to, from, length);
+	return copy_with(bulk_bypasses_caches(way) ? copy_to_memory : copy_to_cache, to, from,
+			 length);
+}
 
-	/* A release store does not order streaming stores. */
-	_mm_sfence();
-	return copied;
+/* A release store does not order streaming stores. */
+static void end_writing(enum bulk_way way)
+{
+	if (bulk_bypasses_caches(way))
+		_mm_sfence();
 }
 
 NOINLINE bool bulk_read(void *to, const void *from, size_t length)
@@ -101,9 +109,13 @@ NOINLINE bool bulk_read(void *to, const void *from, size_t length)
 
 #else
 
-NOINLINE bool bulk_write(enum bulk_way way, void *to, const void *from, size_t length)
+static bool write_piece(enum bulk_way way, bool claimed, void *to, const void *from, size_t length)
 {
 	return guarded_copy(to, from, length);
+}
+
+static void end_writing(enum bulk_way way)
+{
 }
 
 NOINLINE bool bulk_read(void *to, const void *from, size_t length)
@@ -112,3 +124,14 @@ NOINLINE bool bulk_read(void *to, const void *from, size_t length)
 }
 
 #endif
+
+bool bulk_write(enum bulk_way way, bool claimed, void *to, const struct iovec *pieces, int count)
+{
+	bool copied = true;
+	char *next = to;
+
+	for (int i = 0; i < count && copied; next += pieces[i++].iov_len)
+		copied = write_piece(way, claimed, next, pieces[i].iov_base, pieces[i].iov_len);
+	end_writing(way);
+	return copied;
+}

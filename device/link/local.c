@@ -228,13 +228,12 @@ static void accept_all(void)
  * Two processes that call each other at once would get two links, which works but wastes memory.
  * So a caller binds a name for the pair, and one that finds it taken looks for the other's call.
  */
-static bool peer_called_first(int fd, uint32_t route)
+static bool peer_called_first(int fd, uint32_t route, uint32_t from)
 {
 	uint32_t block = route_block(route);
 	char name[NAME_LENGTH_MAX];
 
-	snprintf(name, sizeof(name), "pair/%u/%u", MIN(block, local.home_block),
-		 MAX(block, local.home_block));
+	snprintf(name, sizeof(name), "pair/%u/%u", MIN(block, from), MAX(block, from));
 	if (name_bind(fd, name) != EADDRINUSE)
 		return false;
 	for (int look = 0; look < COLLISION_LOOKS; look++) {
@@ -247,9 +246,9 @@ static bool peer_called_first(int fd, uint32_t route)
 }
 
 /* Takes over `fd`. */
-static int call(int fd, uint32_t route)
+static int call(int fd, uint32_t route, uint32_t from)
 {
-	const struct hello hello = { .version = SHM_VERSION, .block = local.home_block };
+	const struct hello hello = { .version = SHM_VERSION, .block = from };
 	char name[NAME_LENGTH_MAX];
 	int memory_fd = -1;
 	pid_t pid;
@@ -270,14 +269,15 @@ static int call(int fd, uint32_t route)
 	return error;
 }
 
-int local_connect(uint32_t route)
+int local_connect(uint32_t route, uint32_t qpn)
 {
+	uint32_t from = qpn ? qpn >> BLOCK_SHIFT : local.home_block;
 	int fd = name_socket();
 
 	if (fd < 0)
 		return errno;
-	if (!peer_called_first(fd, route))
-		return call(fd, route);
+	if (!peer_called_first(fd, route, from))
+		return call(fd, route, from);
 	close(fd);
 	return 0;
 }

@@ -13,7 +13,10 @@ int local_claim_block(uint32_t *block);
 /* Returns a socket that holds a block at which nobody answers, or -1 with errno set. */
 int local_reserve_block(uint32_t *block);
 
-/* Sets up a link for a route on this host, without waiting for the peer. 0 or errno. */
-int local_connect(uint32_t route);
+/*
+ * Sets up a link for a route on this host, without waiting for the peer. What that sends to `qpn`,
+ * one of ours or 0, takes the same link, and so carries its acknowledgements. 0 or errno.
+ */
+int local_connect(uint32_t route, uint32_t qpn);
 
 #endif

@@ -116,13 +116,10 @@ void shm_stop_sending(struct shm_link *shm)
 	wide_links -= shm->may_be_wide;
 }
 
-static ALWAYS_INLINE bool gather(enum bulk_way way, unsigned char *to, const struct iovec *payload,
-				 int count)
+static ALWAYS_INLINE bool gather(unsigned char *to, const struct iovec *payload, int count)
 {
 	for (const struct iovec *piece = payload; piece < payload + count; to += piece++->iov_len)
-		if (unlikely(!(way == BULK_CORE_TO_CORE
-				       ? guarded_copy(to, piece->iov_base, piece->iov_len)
-				       : bulk_write(way, to, piece->iov_base, piece->iov_len))))
+		if (unlikely(!guarded_copy(to, piece->iov_base, piece->iov_len)))
 			return false;
 	return true;
 }
@@ -137,8 +134,10 @@ static NOINLINE bool commit_data(struct shm_link *shm, union shm_slot *slot,
 	/* String copies are quickest between addresses that agree within a line. */
 	uint8_t skew = bulk ? (uintptr_t)payload->iov_base & SHM_SKEW_MASK : 0;
 	uint32_t start = data_start(shm);
+	bool claimed = !(flags & PACKET_STREAMING) && length <= DATA_CLAIMED_MAX;
 
-	if (!gather(way, shm->mine->data + start % SHM_DATA_BYTES + skew, payload, count))
+	if (!bulk_write(way, claimed, shm->mine->data + start % SHM_DATA_BYTES + skew, payload,
+			count))
 		return false;
 	slot->placement = skew | (start != shm->sent.data ? SHM_RESTART : 0) |
 			  (bulk_is_fetched(way) ? SHM_FETCH : 0);
@@ -172,8 +171,7 @@ ALWAYS_INLINE bool shm_commit(struct link *link, const struct iovec *payload, in
 	uint8_t flags = shm->reserved_flags;
 
 	if (unlikely(shm_fits_in_slot(flags, length)
-			     ? !gather(BULK_CORE_TO_CORE, slot->bytes + packet_header_size(flags),
-				       payload, count)
+			     ? !gather(slot->bytes + packet_header_size(flags), payload, count)
 			     : !commit_data(shm, slot, payload, count)))
 		return false;
 	send_slot(shm, slot, flags,

@@ -141,7 +141,7 @@ uint32_t group_next_qp(struct group *group, uint32_t *place)
 
 		if (!qpn)
 			continue;
-		if (peer_for(route_to(identity_lid(), qpn)))
+		if (peer_for(route_to(identity_lid(), qpn), 0))
 			return qpn;
 		if (!claim_place(group, *place))
 			vacate(group, *place);

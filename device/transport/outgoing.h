@@ -43,7 +43,7 @@ static inline bool choose_peer(struct qp *qp, uint32_t route)
 	struct requester *requester = &qp->requester;
 
 	if (unlikely(!requester->peer || requester->peer->link->route != route))
-		requester->peer = peer_for(route);
+		requester->peer = peer_for(route, qp->qpn);
 	return requester->peer;
 }
 

@@ -71,14 +71,14 @@ static void report_shortage(int error)
 	peers.shortage = error;
 }
 
-static COLD struct peer *connect_peer(uint32_t route)
+static COLD struct peer *connect_peer(uint32_t route, uint32_t qpn)
 {
 	int saved_errno = errno;
 	int cancel_state;
 	int error;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	error = identity_shares_memory_with(route_lid(route)) ? local_connect(route)
+	error = identity_shares_memory_with(route_lid(route)) ? local_connect(route, qpn)
 							      : mesh_connect(route);
 	if (error == EMFILE || error == ENFILE || error == ENOMEM)
 		report_shortage(error);
@@ -94,11 +94,11 @@ static COLD struct peer *connect_peer(uint32_t route)
 	return find_peer(route);
 }
 
-struct peer *peer_for(uint32_t route)
+struct peer *peer_for(uint32_t route, uint32_t qpn)
 {
 	struct peer *peer = find_peer(route);
 
-	return likely(peer) ? peer : connect_peer(route);
+	return likely(peer) ? peer : connect_peer(route, qpn);
 }
 
 struct peer *peer_next(struct peer *peer)

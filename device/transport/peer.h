@@ -58,8 +58,8 @@ struct peer {
 
 extern const struct device_part peers_part;
 
-/* Finds the peer for a route, or sets up a link. NULL if nobody is there. */
-struct peer *peer_for(uint32_t route);
+/* Finds the peer for a route, or sets up a link for QP `qpn`, or 0. NULL if nobody is there. */
+struct peer *peer_for(uint32_t route, uint32_t qpn);
 /* Walks all peers, starting from NULL. */
 struct peer *peer_next(struct peer *peer);
 

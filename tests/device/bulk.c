@@ -48,12 +48,12 @@ TEST(stream_follows_the_quickest_way_as_that_changes)
 
 TEST(every_way_copies_exactly_its_range)
 {
-	const size_t span = 8 * KIB;
+	const size_t span = 32 * KIB;
 	uint8_t *from = map(span), *ring = map(span), *to = map(span);
 	uint64_t seed = 1;
 
 	for (unsigned int round = 0; round < scaled(3000); round++) {
-		size_t length = random_below(&seed, round % 2 ? 300 : 6000);
+		size_t length = random_below(&seed, round % 3 ? 300 : 30000);
 		size_t at[] = { random_below(&seed, 128), random_below(&seed, 128),
 				random_below(&seed, 128) };
 		enum bulk_way way = round % BULK_WAYS;
@@ -61,14 +61,15 @@ TEST(every_way_copies_exactly_its_range)
 		memset(ring, 0, span);
 		memset(to, 0, span);
 		fill(from + at[0], length, round);
-		if (way == BULK_CORE_TO_CORE) {
-			assert_true(guarded_copy(to + at[2], from + at[0], length));
-		} else {
-			assert_true(bulk_write(way, ring + at[1], from + at[0], length));
-			check_zero(ring, at[1]);
-			check_zero(ring + at[1] + length, span - at[1] - length);
-			assert_true(bulk_read(to + at[2], ring + at[1], length));
-		}
+		assert_true(bulk_write(
+			way, round % 5 < 2, ring + at[1],
+			(struct iovec[]){ { from + at[0], length / 3 },
+					  { from + at[0] + length / 3, length - length / 3 } },
+			2));
+		check_zero(ring, at[1]);
+		check_zero(ring + at[1] + length, span - at[1] - length);
+		assert_true((bulk_is_fetched(way) ? bulk_read : guarded_copy)(
+			to + at[2], ring + at[1], length));
 		check_zero(to, at[2]);
 		check_pattern(to + at[2], length, round);
 		check_zero(to + at[2] + length, span - at[2] - length);
@@ -83,8 +84,9 @@ TEST(every_way_survives_a_fault, plain)
 	guard_install();
 	assert_int_equal(mprotect(buffer + span / 2, span / 4, PROT_NONE), 0);
 	assert_false(guarded_copy(ring, buffer, span));
-	assert_false(bulk_write(BULK_MEMORY, ring, buffer, span));
-	assert_false(bulk_write(BULK_SHARED_CACHE, ring, buffer, span));
+	assert_false(bulk_write(BULK_CORE_TO_CORE, true, ring, &(struct iovec){ buffer, span }, 1));
+	for (enum bulk_way way = 0; way < BULK_WAYS; way++)
+		assert_false(bulk_write(way, false, ring, &(struct iovec){ buffer, span }, 1));
 	assert_false(bulk_read(buffer, ring, span));
 	assert_true(bulk_read(buffer, ring, span / 2));
 }

@@ -187,7 +187,7 @@ static void fuzz_rings(const uint8_t *data, size_t count, const int sockets[2])
 		shm_slot_at(side, i)->lap = shm_lap_of(i);
 		peers_serve();
 	}
-	link_broken(peer_for(route)->link);
+	link_broken(peer_for(route, 0)->link);
 	device_unlock();
 	munmap(segment, sizeof(*segment));
 	close(fd);
