@@ -138,7 +138,7 @@ static bool await_round(uint64_t round)
 
 	for (unsigned int spins = 1; seen != round && !self.ended; spins++) {
 		require(!ibv_memcpy_from_dm(&seen, self.dm, 0, sizeof(seen)));
-		if (!(spins % 65536))
+		if (!(spins % (1 << 22)))
 			progress();
 	}
 	return !self.ended;

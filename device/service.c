@@ -31,8 +31,6 @@
 #define SERVE_NS (500 * NS_PER_US)
 /* Work that lasts this long is a stream, whose sender need not wake us for each packet. */
 #define STREAM_NS (2 * NS_PER_US)
-/* An application is passive once it has not posted for this long. */
-#define ACTIVE_NS (500 * NS_PER_US)
 #define LINGER_NS (200 * NS_PER_US)
 /* The most wake-ups that pass without lingering, after it has not paid. */
 #define LINGER_PENALTY_MAX 255
@@ -62,7 +60,6 @@ static struct {
 	bool armed;
 	unsigned int linger_pause;
 	unsigned int linger_penalty;
-	uint64_t active_until;
 	uint64_t unfenced_until;
 	bool stopping;
 	bool running;
@@ -196,7 +193,7 @@ ALWAYS_INLINE void service_note_post(struct cq *cq)
 struct vigil {
 	uint64_t start;
 	uint64_t last_work; /* 0 if there was none */
-	bool passive;	    /* see ACTIVE_NS */
+	bool passive;	    /* the application has not posted since the last vigil */
 	bool lingering;
 };
 
@@ -246,30 +243,19 @@ static bool spin(const struct vigil *vigil, uint64_t now)
 	return true;
 }
 
-static void begin_vigil(struct vigil *vigil, uint64_t now)
-{
-	if (service.posted)
-		service.active_until = now + ACTIVE_NS;
-	*vigil = (struct vigil){ now, 0, now > service.active_until, should_linger() };
-	service.posted = service.armed = false;
-}
-
 /* Serves until there is no more work. True if it broke off to look at the loop. */
 static bool serve(struct vigil *vigil)
 {
 	uint64_t start = monotonic_ns();
 
-	if (!vigil->last_work)
-		begin_vigil(vigil, start);
+	if (!vigil->last_work) {
+		*vigil = (struct vigil){ start, 0, !service.posted, should_linger() };
+		service.posted = service.armed = false;
+	}
 	while (!is_polled() && !service.stopping) {
 		bool found = peers_serve();
 		uint64_t now = monotonic_ns();
 
-		/* The application has taken this core to post, and would have to again each time.
-		 */
-		if (found && service.posted && !vigil->lingering && vigil->last_work &&
-		    now - vigil->last_work > SPIN_NS)
-			begin_vigil(vigil, now);
 		if (found)
 			vigil->last_work = now;
 		if (!vigil->last_work)
