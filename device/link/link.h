@@ -108,6 +108,9 @@ void shm_announce(struct link *link, bool now);
 uint16_t shm_peer_ack(struct link *link, bool recorded);
 enum attention shm_peer_attention(struct link *link);
 
+/* The recorded ack, whatever requests are unread. False if a NAK or response is among them. */
+bool shm_sure_ack(struct link *link, uint16_t *ack);
+
 /*
  * In place of reserve() and commit(), for a payload that fits beside its header. The first returns
  * NULL if it does not or anything is amiss, and the general way then finds out why.

@@ -57,6 +57,7 @@ struct shm_side {
 
 	/* Written for every request, and so read seldom. */
 	alignas(SHM_APART) _Atomic uint16_t recorded_ack;
+	_Atomic uint32_t answers_end; /* the slot after the last NAK or response */
 
 	alignas(SHM_APART) struct direct_side direct;
 	alignas(SHM_APART) union shm_slot slots[SHM_SLOTS];

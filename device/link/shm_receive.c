@@ -160,3 +160,14 @@ ALWAYS_INLINE uint16_t shm_peer_ack(struct link *link, bool recorded)
 	return atomic_load_explicit(recorded ? &theirs->recorded_ack : &theirs->announced_ack,
 				    memory_order_acquire);
 }
+
+ALWAYS_INLINE bool shm_sure_ack(struct link *link, uint16_t *ack)
+{
+	struct shm_link *shm = to_shm(link);
+
+	*ack = shm_peer_ack(link, true);
+	/* Stored before any ack that passes its request, and so at least as new as `ack`. */
+	return atomic_load_explicit(&shm->theirs->answers_end, memory_order_relaxed) -
+		       shm->received.slot - 1 >=
+	       SHM_SLOTS;
+}

@@ -174,6 +174,9 @@ ALWAYS_INLINE bool shm_commit(struct link *link, const struct iovec *payload, in
 			     ? !gather(slot->bytes + packet_header_size(flags), payload, count)
 			     : !commit_data(shm, slot, payload, count)))
 		return false;
+	if (unlikely(slot->packet.opcode >= PACKET_RESPONSE))
+		atomic_store_explicit(&shm->mine->answers_end, shm->sent.slot + 1,
+				      memory_order_relaxed);
 	send_slot(shm, slot, flags,
 		  shm_fits_in_slot(flags, length) ? packet_header_size(flags) + length : 0);
 	return true;

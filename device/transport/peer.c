@@ -165,12 +165,35 @@ int link_established(struct link *link)
 	return 0;
 }
 
+/*
+ * An adapter acknowledges at once, so a send completes before anything that its message caused can
+ * arrive by way of a third process. Programs count on that: Open MPI frees a window after a barrier
+ * without waiting for its sends.
+ */
+static NOINLINE void catch_up_with_others(const struct peer *sender)
+{
+	struct peer *peer;
+	uint16_t ack;
+
+	LIST_FOREACH(peer, &peers.hot, hot_entry)
+		if (peer != sender && peer_unanswered(peer) && peer->link->ops == &shm_link_ops &&
+		    shm_sure_ack(peer->link, &ack))
+			requester_acknowledged(peer, ack);
+}
+
+static inline bool has_company(const struct peer *peer)
+{
+	return LIST_FIRST(&peers.hot) != peer || LIST_NEXT(peer, hot_entry);
+}
+
 /* Takes the packet and, if they are like it, up to `most` in all. Returns how many it took. */
 static ALWAYS_INLINE uint32_t take_packet(struct peer *peer, const struct packet *packet,
 					  uint32_t most)
 {
 	uint32_t served;
 
+	if (unlikely(has_company(peer)) && (most == BATCH || !(packet->flags & PACKET_STREAMING)))
+		catch_up_with_others(peer);
 	requester_acknowledged(peer, packet->ack);
 	if (likely(packet->opcode == IBV_WR_SEND || packet->opcode == IBV_WR_SEND_WITH_IMM) &&
 	    likely(served = serve_whole_sends(peer, packet, most)))

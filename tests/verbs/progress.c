@@ -168,3 +168,56 @@ TEST(qp_numbers_of_a_closed_device_stay_dead_when_it_opens_again)
 	destroy_owned();
 	assert_int_not_equal(make_endpoint()->self.qpn, first);
 }
+
+#define RING_ROUNDS 300
+
+/* A child of the ring. It passes each message on, to its sibling or from its sibling. */
+static void relay(struct peer *parent, bool to_sibling)
+{
+	struct endpoint *ep = endpoint_to(parent), *sibling = make_endpoint();
+	struct endpoint *from = to_sibling ? ep : sibling, *to = to_sibling ? sibling : ep;
+	struct address address;
+
+	peer_send(parent, sibling->self);
+	peer_receive(parent, address);
+	connect_to(sibling, address);
+	peer_sync(parent);
+	for (unsigned int round = 0; round < scaled(RING_ROUNDS); round++) {
+		post_recv(from);
+		expect_received(from, 0);
+		perform(to);
+	}
+}
+
+TEST(send_completes_before_what_it_causes_arrives_from_a_third_process)
+{
+	struct address addresses[2];
+	struct endpoint *eps[2];
+	struct peer *peers[2];
+	struct ibv_cq *cq;
+
+	needs_uhca0("orders the completions of different QPs");
+	skip_unless(!getenv("UHCA_LOCAL_TCP"), "connections over TCP may overtake each other");
+	for (int i = 0; i < 2; i++) {
+		peers[i] = peer_fork();
+		if (peers[i]->in_child) {
+			relay(peers[i], !i);
+			return;
+		}
+	}
+	cq = make_cq(4);
+	for (int i = 0; i < 2; i++) {
+		eps[i] = endpoint_to(peers[i], .send_cq = cq, .recv_cq = cq);
+		peer_receive(peers[i], addresses[i]);
+	}
+	for (int i = 0; i < 2; i++) {
+		peer_send(peers[i], addresses[!i]);
+		peer_sync(peers[i]);
+	}
+	for (unsigned int round = 0; round < scaled(RING_ROUNDS); round++) {
+		post_recv(eps[1], .id = 2);
+		post_send(eps[0], .id = 1);
+		expect_wc(cq, 1, IBV_WC_SUCCESS);
+		expect_wc(cq, 2, IBV_WC_SUCCESS);
+	}
+}
