@@ -67,7 +67,7 @@ def lines_of(samples: Samples, row: Row) -> Iterator[list[str]]:
         value = samples.median(row.subject, placement)
         if value is None:
             continue
-        beside = [f"{measure.source.replace('uhca', 'uhca, plain')} {figure(median, unit)} "
+        beside = [f"{re.sub('^uhca$', 'uhca, plain', measure.source)} {figure(median, unit)} "
                   f"({value / median:.2f}x)" for measure in row.references
                   if (median := samples.median(measure, placement))]
         verdicts = {goal.level: (judge(samples, row, goal, placement) or (False, "no reference"))[1]

@@ -68,7 +68,7 @@ UCX_LATENCY = ucx("tag_lat", 8)
 UCX_RATE = ucx("tag_bw", 8, Unit.RATE)
 WRITEV = floor("process_vm_writev", "writev")
 ALONE = verbs("latency")
-WRITES = ["dd", "if=/dev/zero", "of=/dev/null", "bs=4k", "count=200k", "status=none"]
+WRITES = ["dd", "if=/dev/zero", "of=/dev/null", "bs=4k", "count=500k", "status=none"]
 SIZES = [1, 8, 64, 512, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB, 8 * MIB, 64 * MIB]
 
 ROWS = [

@@ -83,7 +83,7 @@ class Measure:
 
 def iterations(unit: Unit, size: int, tcp: bool = False) -> int:
     """The same for every tool, and enough for about SAMPLE_NS."""
-    ns = 500 + size / 4 if unit is Unit.TIME else 40 + size / 25
+    ns = 500 + size / 4 if unit is Unit.TIME else 25 + size / 50
     count = int(SAMPLE_NS / ns / (TCP_SLOWDOWN if tcp else 1))
     return max(8, count - count % LIST if count > LIST else count)
 

@@ -188,14 +188,18 @@ EXPORT void _Exit(int status)
 	_exit(status);
 }
 
-EXPORT ssize_t write(int fd, const void *data, size_t size)
+static __attribute__((noinline)) ssize_t hooked_write(int fd, const void *data, size_t size)
 {
-	const struct uhca_preload_hooks *hooks = current_hooks();
 	ssize_t result;
 
-	if (hooks && hooks->write(fd, data, size, &result))
-		return result;
-	return next.write(fd, data, size);
+	return current_hooks()->write(fd, data, size, &result) ? result
+							       : next.write(fd, data, size);
+}
+
+/* A jump, in a program that uses no verbs: each return after a system call is mispredicted. */
+EXPORT ssize_t write(int fd, const void *data, size_t size)
+{
+	return current_hooks() ? hooked_write(fd, data, size) : next.write(fd, data, size);
 }
 
 EXPORT int ioctl(int fd, unsigned long request, ...)
