@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 foreach(program atomic cq cq_ex device drain events faults fork injection multicast progress
                 protection qp queues rdma regions retry revoke send sizes srq srq_model srq_refill
-                threads unreliable windows wr xrc)
+                streams threads unreliable windows wr xrc)
   uhca_test_program(${program} ALSO_DENIED)
 endforeach()
 uhca_test_program(cost LABELS plain)
