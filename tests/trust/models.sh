@@ -43,3 +43,9 @@ test_biased_lock_excludes() {
 	breaks lock NO_MEMBARRIER "assertion violated"
 	breaks lock RELAXED_UNLOCK "assertion violated"
 }
+
+test_no_nak_passes_for_a_success() {
+	holds ack
+	breaks ack RELAXED_ACK "assertion violated"
+	breaks ack ACK_READ_LAST "assertion violated"
+}

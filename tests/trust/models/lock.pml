@@ -12,36 +12,40 @@
 #define UNLOCK_ORDER RELEASE
 #endif
 
-#define SEAT (me + 1)
-#define BIAS 0 /* a seat, or 0; the cells after it are the seats' `inside` */
-#define GUARDED (THREADS + 1)
+/* A thread's seat has its number. The first seat is checked in line. */
+#define BIASED(seat) (seat)
+#define INSIDE(seat) (THREADS + (seat))
+#define BY_ANOTHER_WAY (2 * THREADS)
+#define GUARDED (BY_ANOTHER_WAY + 1)
 #define CELLS (GUARDED + 1)
 #include "memory.pml"
 
+#define NOBODY THREADS
+
 bool mutex;
+byte bias = NOBODY; /* under the mutex */
 byte holders, entries;
 
 inline withdraw_bias()
 {
-	store(me, BIAS, 0, RELEASE);
+	store(me, BIASED(bias), false, RELEASE);
 	FENCE(me);
 #ifndef NO_MEMBARRIER
 	FENCE(1 - me);
 #endif
-	!LOAD(me, seat)
+	d_step { !LOAD(me, INSIDE(bias)); bias = NOBODY }
 }
 
 inline lock_by_mutex()
 {
 	d_step { !mutex; mutex = true };
-	seat = LOAD(me, BIAS);
 	if
-	:: seat -> withdraw_bias()
+	:: bias != NOBODY -> withdraw_bias()
 	:: else
 	fi;
-	seat = 0;
+	seated = false;
 	if
-	:: store(me, BIAS, SEAT, RELEASE)
+	:: bias = me; store(me, BIASED(me), true, RELAXED)
 	:: skip
 	fi
 }
@@ -49,28 +53,41 @@ inline lock_by_mutex()
 inline lock()
 {
 	if
-	:: LOAD(me, BIAS) == SEAT ->
-		store(me, SEAT, true, RELAXED);
+	:: LOAD(me, BIASED(me)) ->
+		store(me, INSIDE(me), true, RELAXED);
 		if
-		:: LOAD(me, BIAS) == SEAT -> seat = SEAT
-		:: else -> store(me, SEAT, false, RELEASE); lock_by_mutex()
+		:: LOAD(me, BIASED(me)) -> seated = true
+		:: else -> store(me, INSIDE(me), false, RELEASE); lock_by_mutex()
 		fi
 	:: else -> lock_by_mutex()
+	fi;
+	if
+	:: !seated || me != 0 -> store(me, BY_ANOTHER_WAY, true, RELAXED)
+	:: else
 	fi
 }
 
 inline unlock()
 {
 	if
-	:: seat -> store(me, SEAT, false, UNLOCK_ORDER)
-	:: else -> d_step { FENCE(me); mutex = false }
+	:: LOAD(me, BY_ANOTHER_WAY) ->
+		assert(!seated || me != 0);
+		store(me, BY_ANOTHER_WAY, false, RELAXED);
+		if
+		:: seated -> store(me, INSIDE(me), false, UNLOCK_ORDER)
+		:: else -> d_step { FENCE(me); mutex = false }
+		fi
+	:: else ->
+		assert(seated && me == 0);
+		store(me, INSIDE(0), false, UNLOCK_ORDER)
 	fi
 }
 
 active [THREADS] proctype user()
 {
 	byte me = _pid - THREADS;
-	byte round, seat;
+	byte round;
+	bool seated;
 
 	for (round : 1 .. ENTRIES) {
 		lock();

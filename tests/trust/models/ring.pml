@@ -54,6 +54,8 @@ active proctype receiver()
 		assert(LOAD(RECEIVER, PAYLOAD(received)) == received + 1);
 		received++;
 		if
+		/* The count is checked only after a batch, which ends at the latest with the packets. */
+		:: LOAD(RECEIVER, LAP(received)) == LAP_OF(received)
 		/* An acknowledgement announces the room too, at any time. */
 		:: received - announced < ANNOUNCE_SLOTS
 		:: store(RECEIVER, CONSUMED, received, RELEASE);
