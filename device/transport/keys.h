@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * Keys: the one place where an address in a request becomes an address in this process. A key is
- * resolved afresh for each packet, under the device lock, so it dies with its region.
+ * checked for each packet, under the device lock, so it dies with its region. So does a memo of it.
  */
 #ifndef UHCA_DEVICE_TRANSPORT_KEYS_H
 #define UHCA_DEVICE_TRANSPORT_KEYS_H
