@@ -165,20 +165,62 @@ int link_established(struct link *link)
 	return 0;
 }
 
+/* Takes one packet by the general way. False if it is deferred. */
+static ALWAYS_INLINE bool take_one(struct peer *peer, const struct packet *packet, bool may_defer)
+{
+	if (packet->opcode >= PACKET_RESPONSE)
+		requester_answered(peer, packet);
+	else if (!responder_serve(peer, packet, may_defer))
+		return false;
+	link_call(consume, peer->link);
+	return true;
+}
+
+/* Takes a local peer's recorded ack. False if that must wait for an unread NAK or response. */
+static ALWAYS_INLINE bool take_sure_ack(struct peer *peer)
+{
+	uint16_t ack;
+
+	if (!peer_unanswered(peer) || peer->link->ops != &shm_link_ops)
+		return true;
+	if (!shm_sure_ack(peer->link, &ack))
+		return false;
+	requester_acknowledged(peer, ack);
+	return true;
+}
+
+/* Takes the packets that hold back a peer's ack. They too come after the acks of the others. */
+static NOINLINE void take_up_to_ack(struct peer *peer)
+{
+	struct packet packet;
+	struct peer *other;
+
+	for (int left = PACKET_WINDOW; left && link_call(peek, peer->link, &packet); left--) {
+		if (packet.opcode < PACKET_RESPONSE &&
+		    (left == PACKET_WINDOW || !(packet.flags & PACKET_STREAMING)))
+			LIST_FOREACH(other, &peers.hot, hot_entry)
+				if (other != peer)
+					take_sure_ack(other);
+		requester_acknowledged(peer, packet.ack);
+		if (!take_one(peer, &packet, true) || take_sure_ack(peer))
+			break;
+	}
+	link_call(announce, peer->link, false);
+	peer_heat(peer);
+}
+
 /*
  * An adapter acknowledges at once, so a send completes before anything that its message caused can
  * arrive by way of a third process. Programs count on that: Open MPI frees a window after a barrier
  * without waiting for its sends.
  */
-static NOINLINE void catch_up_with_others(const struct peer *sender)
+static NOINLINE void catch_up_with_others(const struct peer *sender, bool is_request)
 {
 	struct peer *peer;
-	uint16_t ack;
 
 	LIST_FOREACH(peer, &peers.hot, hot_entry)
-		if (peer != sender && peer_unanswered(peer) && peer->link->ops == &shm_link_ops &&
-		    shm_sure_ack(peer->link, &ack))
-			requester_acknowledged(peer, ack);
+		if (peer != sender && unlikely(!take_sure_ack(peer)) && is_request)
+			take_up_to_ack(peer);
 }
 
 static inline bool has_company(const struct peer *peer)
@@ -193,17 +235,12 @@ static ALWAYS_INLINE uint32_t take_packet(struct peer *peer, const struct packet
 	uint32_t served;
 
 	if (unlikely(has_company(peer)) && (most == BATCH || !(packet->flags & PACKET_STREAMING)))
-		catch_up_with_others(peer);
+		catch_up_with_others(peer, packet->opcode < PACKET_RESPONSE);
 	requester_acknowledged(peer, packet->ack);
 	if (likely(packet->opcode == IBV_WR_SEND || packet->opcode == IBV_WR_SEND_WITH_IMM) &&
 	    likely(served = serve_whole_sends(peer, packet, most)))
 		return served;
-	if (packet->opcode >= PACKET_RESPONSE)
-		requester_answered(peer, packet);
-	else if (!responder_serve(peer, packet, most < BATCH))
-		return 0;
-	link_call(consume, peer->link);
-	return 1;
+	return take_one(peer, packet, most < BATCH);
 }
 
 /* True if it took any. */

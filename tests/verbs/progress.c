@@ -172,7 +172,7 @@ TEST(qp_numbers_of_a_closed_device_stay_dead_when_it_opens_again)
 #define RING_ROUNDS 300
 
 /* A child of the ring. It passes each message on, to its sibling or from its sibling. */
-static void relay(struct peer *parent, bool to_sibling)
+static void relay(struct peer *parent, bool to_sibling, unsigned int rounds)
 {
 	struct endpoint *ep = endpoint_to(parent), *sibling = make_endpoint();
 	struct endpoint *from = to_sibling ? ep : sibling, *to = to_sibling ? sibling : ep;
@@ -181,10 +181,11 @@ static void relay(struct peer *parent, bool to_sibling)
 	peer_send(parent, sibling->self);
 	peer_receive(parent, address);
 	connect_to(sibling, address);
+	post_recv(from);
 	peer_sync(parent);
-	for (unsigned int round = 0; round < scaled(RING_ROUNDS); round++) {
-		post_recv(from);
+	for (unsigned int round = 0; round < rounds; round++) {
 		expect_received(from, 0);
+		post_recv(from);
 		perform(to);
 	}
 }
@@ -201,7 +202,7 @@ TEST(send_completes_before_what_it_causes_arrives_from_a_third_process)
 	for (int i = 0; i < 2; i++) {
 		peers[i] = peer_fork();
 		if (peers[i]->in_child) {
-			relay(peers[i], !i);
+			relay(peers[i], !i, scaled(RING_ROUNDS));
 			return;
 		}
 	}
@@ -220,4 +221,77 @@ TEST(send_completes_before_what_it_causes_arrives_from_a_third_process)
 		expect_wc(cq, 1, IBV_WC_SUCCESS);
 		expect_wc(cq, 2, IBV_WC_SUCCESS);
 	}
+}
+
+/* Sends behind an atomic, and is stopped until its message has gone round the ring. */
+static void start_round(struct peer *parent, bool sibling_first)
+{
+	struct ibv_cq *cq = make_cq(4);
+	struct endpoint *from = endpoint_to(parent, .recv_cq = cq);
+	struct endpoint *to = make_endpoint(.send_cq = cq);
+	struct address address;
+
+	peer_send(parent, to->self);
+	peer_receive(parent, address);
+	connect_to(to, address);
+	peer_sync(parent);
+	perform(sibling_first ? to : from, WRITE);
+	perform(sibling_first ? from : to, WRITE);
+	post_recv(from, .id = 2);
+	peer_sync(parent);
+	peer_sync(parent);
+	post_send(to, FETCH_ADD, .flags = 0);
+	post_send(to, .id = 1);
+	peer_sync(parent);
+	expect_wc(cq, 1, IBV_WC_SUCCESS);
+	expect_wc(cq, 2, IBV_WC_SUCCESS);
+}
+
+static void go_round_while_stopped(bool sibling_first)
+{
+	struct address addresses[2];
+	struct endpoint *eps[2];
+	struct peer *peers[2];
+
+	needs_uhca0("orders the completions of different QPs");
+	skip_unless(!getenv("UHCA_LOCAL_TCP"), "connections over TCP may overtake each other");
+	peers[0] = peer_fork();
+	if (peers[0]->in_child) {
+		start_round(peers[0], sibling_first);
+		return;
+	}
+	peers[1] = peer_fork();
+	if (peers[1]->in_child) {
+		relay(peers[1], false, 1);
+		return;
+	}
+	for (int i = 0; i < 2; i++) {
+		eps[i] = endpoint_to(peers[i]);
+		peer_receive(peers[i], addresses[i]);
+	}
+	for (int i = 1; i >= 0; i--) {
+		peer_send(peers[i], addresses[!i]);
+		peer_sync(peers[i]);
+	}
+	post_recv(eps[1]);
+	peer_sync(peers[0]);
+	peer_stop(peers[1]);
+	peer_sync(peers[0]);
+	peer_sync(peers[0]);
+	peer_stop(peers[0]);
+	peer_continue(peers[1]);
+	expect_received(eps[1], 0);
+	post_send(eps[0]);
+	peer_continue(peers[0]);
+	expect_sent(eps[0], 0);
+}
+
+TEST(unread_response_on_an_older_link_does_not_let_a_send_be_overtaken)
+{
+	go_round_while_stopped(true);
+}
+
+TEST(unread_response_on_a_newer_link_does_not_let_a_send_be_overtaken)
+{
+	go_round_while_stopped(false);
 }
