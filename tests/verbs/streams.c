@@ -411,27 +411,50 @@ TEST(srq_limit_is_not_reached_by_a_stream_that_stops_at_it)
 	}
 }
 
-TEST(streams_that_share_an_srq_keep_their_own_qp_numbers)
+static void receive_from_two(struct peer *peer)
 {
 	struct ibv_srq *srq = make_srq(2 * MESSAGES);
 	struct ibv_cq *cq = make_cq(2 * MESSAGES);
-	struct stream *s[] = { make_stream(.srq = srq, .recv_cq = cq),
-			       make_stream(.srq = srq, .recv_cq = cq) };
+	struct endpoint *eps[2];
 	uint32_t seen[2] = { 0 };
 
+	for (int i = 0; i < 2; i++)
+		eps[i] = endpoint_to(peer, .srq = srq, .recv_cq = cq);
 	for (size_t id = 0; id < 2 * MESSAGES; id++)
-		post_recv(s[0]->to, .id = id, .offset = id * SHORT, .length = SHORT);
-	/* Each list of the first QP starts at the PSN that follows the second's last. */
-	for (uint32_t n = 0; n < MESSAGES; n += 10) {
-		post_sends(s[0], n, n + 10);
-		post_sends(s[1], n, n + 10);
-	}
+		post_recv(eps[0], .id = id, .offset = id * SHORT, .length = SHORT);
+	peer_sync(peer);
 	for (size_t id = 0; id < 2 * MESSAGES; id++) {
-		bool second = expect_received(s[0]->to, id).qp_num == s[1]->to->self.qpn;
+		bool second = expect_received(eps[0], id).qp_num == eps[1]->self.qpn;
 
-		assert_pattern(s[0]->to->buffer + id * SHORT, SHORT, seen[second]++);
+		assert_pattern(eps[0]->buffer + id * SHORT, SHORT,
+			       second * MESSAGES + seen[second]++);
 	}
 	assert_int_equal(seen[0], MESSAGES);
+}
+
+TEST(streams_that_share_an_srq_keep_their_own_qp_numbers)
+{
+	struct peer *peer = peer_fork();
+	struct endpoint *eps[2];
+
+	if (peer->in_child) {
+		receive_from_two(peer);
+		return;
+	}
+	for (int i = 0; i < 2; i++)
+		eps[i] = endpoint_to(peer, .depth = MESSAGES);
+	peer_sync(peer);
+	peer_stop(peer);
+	/* The first QP's message has the PSN that follows the second's before it. */
+	for (size_t sent = 0; sent < 2 * MESSAGES; sent++) {
+		size_t n = sent / 2, i = sent % 2;
+
+		fill(eps[i]->buffer + n * SHORT, SHORT, i * MESSAGES + n);
+		post_send(eps[i], .id = n, .offset = n * SHORT, .length = SHORT);
+	}
+	peer_continue(peer);
+	for (size_t sent = 0; sent < 2 * MESSAGES; sent++)
+		expect_sent(eps[sent % 2], sent / 2);
 }
 
 TEST(stream_may_fill_a_cq_to_the_brim)
