@@ -145,6 +145,9 @@ static int parse_rule(struct fault_spec *spec, char *when)
 	if (!strcasecmp(name, "seed")) {
 		if (when)
 			return refuse("seed takes no '@%s'", when);
+		if (spec->seeded)
+			return refuse("'%s' is given twice", name);
+		spec->seeded = true;
 		if (!value || !parse_number(value, &spec->seed))
 			return refuse("seed takes a number, not '%s'", value ? value : "");
 		return 0;

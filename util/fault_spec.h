@@ -24,6 +24,7 @@ struct fault_rule {
 
 struct fault_spec {
 	bool any;
+	bool seeded;
 	uint64_t seed;
 	struct fault_rule rules[FAULT_KINDS];
 };

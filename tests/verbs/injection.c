@@ -181,15 +181,25 @@ TEST(fatal_error_flushes_every_qp_and_leaves_only_tidying_up)
 	assert_refused(ibv_alloc_pd(context()), EIO);
 }
 
-TEST(device_does_not_open_with_a_bad_spec)
+static void expect_refusal(const char *spec)
 {
 	struct ibv_device **list;
 
-	inject("loss@often");
+	inject(spec);
 	list = ibv_get_device_list(NULL);
 	for (struct ibv_device **device = list; *device; device++)
 		if (!strcmp(ibv_get_device_name(*device), "uhca0"))
 			assert_refused(ibv_open_device(*device), EINVAL);
 	assert_non_null(*list);
 	ibv_free_device_list(list);
+}
+
+TEST(device_does_not_open_with_a_bad_spec)
+{
+	expect_refusal("loss@often");
+}
+
+TEST(device_does_not_open_with_two_seeds)
+{
+	expect_refusal("seed=1,loss@5%,seed=2");
 }
