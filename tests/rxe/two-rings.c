@@ -90,6 +90,20 @@ TEST(receive_posted_before_the_failure_is_polled_is_flushed)
 	expect_wc(a->recv_cq, 2, IBV_WC_WR_FLUSH_ERR);
 }
 
+TEST(receives_are_flushed_once_a_query_has_shown_the_failure)
+{
+	PAIR(a, b);
+
+	/* With no receive posted, the target fails without a completion. */
+	complete(a, IBV_WC_REM_ACCESS_ERR, WRITE, .rkey = a->remote.rkey ^ 1);
+	settle();
+	post_recv(b, .id = 1);
+	wait_for(state_of(b) == IBV_QPS_ERR);
+	expect_wc(b->recv_cq, 1, IBV_WC_WR_FLUSH_ERR);
+	post_recv(b, .id = 2);
+	expect_wc(b->recv_cq, 2, IBV_WC_WR_FLUSH_ERR);
+}
+
 static void send_uneven_list(bool is_inline)
 {
 	PAIR(a, b, .sges = 3, .max_inline = 64, .send_ops = IBV_QP_EX_WITH_SEND);

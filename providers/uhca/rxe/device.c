@@ -85,6 +85,7 @@ static const struct route {
 	ON(QUERY_SRQ, rxe_query_srq, RXE_SRQ, query_srq, srq_handle),
 	ON(DESTROY_SRQ, rxe_destroy, RXE_SRQ, destroy_srq, srq_handle),
 	ON(MODIFY_QP, rxe_modify_qp, RXE_QP, modify_qp, qp_handle),
+	ON(QUERY_QP, rxe_query_qp, RXE_QP, query_qp, qp_handle),
 	ON(DESTROY_QP, rxe_destroy, RXE_QP, destroy_qp, qp_handle),
 #undef ON
 };

@@ -74,10 +74,12 @@ void rxe_unmap(struct rxe_queue *queue);
 typedef int rxe_handler(struct rxe_file *file, struct rxe_object *object,
 			const struct uhca_command *command);
 rxe_handler rxe_create_cq, rxe_resize_cq, rxe_create_srq, rxe_modify_srq, rxe_query_srq,
-	rxe_create_qp, rxe_modify_qp, rxe_destroy;
+	rxe_create_qp, rxe_modify_qp, rxe_query_qp, rxe_destroy;
 void rxe_forget(struct rxe_object *object);
 /* Has the kernel flush the QP's receives, if the QP is in the error state. */
 void rxe_flush_receives(struct rxe_object *qp);
+/* The QP may be in the error state: flushes the receives that it has, and those to come. */
+void rxe_note_failing(struct rxe_object *qp);
 
 /* stale.c. These run without the file's mutex. */
 rxe_handler rxe_reg_mr, rxe_rereg_mr, rxe_dereg_mr;

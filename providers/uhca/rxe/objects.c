@@ -214,7 +214,10 @@ static void note_state(struct rxe_object *qp, enum ibv_qp_state state)
 	if (qp->queue.ring)
 		qp->queue.ring->flags =
 			UHCA_RING_WANTS_DOORBELL | (state == IBV_QPS_RESET ? UHCA_RING_CLOSED : 0);
-	qp->seen_failing = state == IBV_QPS_ERR;
+	if (state == IBV_QPS_ERR)
+		rxe_note_failing(qp);
+	else
+		qp->seen_failing = false;
 	if (state == IBV_QPS_RESET)
 		qp->short_atomic = NO_TOKEN;
 }
@@ -260,6 +263,17 @@ int rxe_modify_qp(struct rxe_file *file, struct rxe_object *qp, const struct uhc
 	return 0;
 }
 
+/* A responder with no receive posted fails with neither a completion nor an event. */
+int rxe_query_qp(struct rxe_file *file, struct rxe_object *qp, const struct uhca_command *command)
+{
+	const struct ib_uverbs_query_qp_resp *response = command->core.response;
+	int err = rxe_write(file, command->op, command->core, NO_DRIVER_PART);
+
+	if (!err && response->qp_state == IBV_QPS_ERR)
+		rxe_note_failing(qp);
+	return err;
+}
+
 /*
  * Receives have no doorbell, so the kernel flushes them only as a QP enters the error state.
  * Entering it once more does no harm, and the mutex keeps the QP from being reset between the two
@@ -277,4 +291,14 @@ void rxe_flush_receives(struct rxe_object *qp)
 	    now.qp_state == IBV_QPS_ERR)
 		rxe_write(qp->file, IB_USER_VERBS_CMD_MODIFY_QP, PAYLOAD_IN(modify),
 			  NO_DRIVER_PART);
+}
+
+void rxe_note_failing(struct rxe_object *qp)
+{
+	if (!qp->queue.kernel)
+		return;
+	/* Sequentially consistent, with the count below: pairs with rxe_recv_doorbell()'s fence. */
+	qp->seen_failing = true;
+	if (rxe_ring_count(qp->queue.kernel))
+		rxe_flush_receives(qp);
 }

@@ -137,7 +137,7 @@ void rxe_recv_doorbell(uint64_t doorbell)
 	if (object->kind != RXE_QP)
 		return;
 
-	/* Pairs with note_failure(): either that sees these receives, or this sees the failure. */
+	/* Pairs with rxe_note_failing(): that sees these receives, or this sees the failure. */
 	atomic_thread_fence(memory_order_seq_cst);
 	if (unlikely(atomic_load_explicit(&object->seen_failing, memory_order_relaxed))) {
 		pthread_mutex_lock(&object->file->mutex);
@@ -146,7 +146,7 @@ void rxe_recv_doorbell(uint64_t doorbell)
 	}
 }
 
-/* An error completion is the only sign that a QP has entered the error state by itself. */
+/* An error completion is a sign that its QP has entered the error state by itself. */
 static void note_failure(struct rxe_file *file, struct uhca_cqe *cqe)
 {
 	struct rxe_object *qp;
@@ -155,11 +155,8 @@ static void note_failure(struct rxe_file *file, struct uhca_cqe *cqe)
 	qp = idmap_get(&file->qps, cqe->qpn);
 	if (qp && cqe->token == qp->short_atomic && cqe->status == IBV_WC_LOC_QP_OP_ERR)
 		cqe->status = IBV_WC_LOC_LEN_ERR;
-	if (qp && qp->queue.kernel) {
-		qp->seen_failing = true;
-		if (rxe_ring_count(qp->queue.kernel))
-			rxe_flush_receives(qp);
-	}
+	if (qp)
+		rxe_note_failing(qp);
 	pthread_mutex_unlock(&file->mutex);
 }
 
