@@ -24,7 +24,8 @@
 enum {
 	NAMES_STOCK = 1,
 	NAMES_UHCA = 2,
-	NAMES_OTHER = 4
+	NAMES_MISSING_UHCA = 4,
+	NAMES_OTHER = 8
 };
 
 static _Noreturn void cannot(const char *verb, const char *path)
@@ -33,6 +34,16 @@ static _Noreturn void cannot(const char *verb, const char *path)
 
 	errx(EXIT_FAILURE, "cannot %s %s: %s%s", verb, path, strerror(errno),
 	     forbidden ? "; run this as root" : "");
+}
+
+/* The names for the other ABI numbers are links to this one. */
+static bool is_installed(const char *stem)
+{
+	char *path = format_text("%s-rdmav34.so", stem);
+	bool found = !access(path, F_OK);
+
+	free(path);
+	return found;
 }
 
 /* A driver is given by its name, or by the path of its library up to that name. */
@@ -44,7 +55,9 @@ static int classify_driver(const char *driver)
 		name = basename(driver) + strlen("lib");
 	if (!strcmp(name, "rxe"))
 		return NAMES_STOCK;
-	return strcmp(name, "uhca") ? NAMES_OTHER : NAMES_UHCA;
+	if (strcmp(name, "uhca") != 0)
+		return NAMES_OTHER;
+	return name == driver || is_installed(driver) ? NAMES_UHCA : NAMES_MISSING_UHCA;
 }
 
 /* libibverbs reads every regular file, whatever its name, and so also a stray backup. */
@@ -90,9 +103,13 @@ static void check_driver_files(struct dirent **files, int count)
 			     files[i]->d_name);
 		all |= names;
 	}
-	if (!(all & NAMES_UHCA))
-		errx(EXIT_FAILURE, "no file in " DRIVER_DIRECTORY
-				   " names uhca; copy the installed uhca.driver there");
+	if (all & NAMES_UHCA)
+		return;
+	if (all & NAMES_MISSING_UHCA)
+		errx(EXIT_FAILURE, "uhca's provider is not where the file in " DRIVER_DIRECTORY
+				   " says; correct that path, or install uhca again");
+	errx(EXIT_FAILURE,
+	     "no file in " DRIVER_DIRECTORY " names uhca; copy the installed uhca.driver there");
 }
 
 static void set_aside(const char *name, const char *live, const char *aside)

@@ -82,6 +82,8 @@ def switching(build):
     backup.write_text("driver rxe\ndriver siw\n")
     expect_refusal(build, "names other drivers")
     backup.unlink()
+    ours.write_text(f"driver {build}/moved/libuhca\n")
+    expect_refusal(build, "provider is not where")
     ours.unlink()
     expect_refusal(build, "names uhca")
     ours.write_text(texts[ours])
