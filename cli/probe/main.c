@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /* uhca-probe CHECK: one of the checks of `uhca doctor` that need libibverbs. */
+#include <dirent.h>
 #include <dlfcn.h>
 #include <err.h>
 #include <errno.h>
@@ -54,18 +55,57 @@ static void describe_device(const char *subject, struct ibv_device *device)
 	ibv_close_device(context);
 }
 
-static bool check_devices(const char *subject)
+static bool is_listed(struct ibv_device **devices, int count, const char *name)
+{
+	for (int i = 0; i < count; i++)
+		if (!strcmp(devices[i]->name, name))
+			return true;
+	return false;
+}
+
+/* libibverbs leaves out, in silence, a device that it cannot use. Returns how many there are. */
+static int describe_unlisted(const char *subject, struct ibv_device **devices, int count,
+			     const char *advice)
+{
+	char path[PATH_MAX];
+	struct dirent *entry;
+	DIR *directory;
+	int unlisted = 0;
+
+	snprintf(path, sizeof(path), "%s/class/infiniband", getenv("SYSFS_PATH") ?: "/sys");
+	directory = opendir(path);
+	if (!directory)
+		return 0;
+	while ((entry = readdir(directory))) {
+		if (entry->d_name[0] == '.' || is_listed(devices, count, entry->d_name))
+			continue;
+		finding(VERDICT_NOTE, subject, "%s is served by no provider; %s", entry->d_name,
+			advice);
+		unlisted++;
+	}
+	closedir(directory);
+	return unlisted;
+}
+
+static bool describe_devices(const char *subject, const char *advice)
 {
 	int count = 0;
 	struct ibv_device **devices = ibv_get_device_list(&count);
 
 	for (int i = 0; i < count; i++)
 		describe_device(subject, devices[i]);
+	if (!describe_unlisted(subject, devices, count, advice) && !count)
+		finding(VERDICT_OK, subject, "none");
 	if (devices)
 		ibv_free_device_list(devices);
-	if (!count)
-		finding(VERDICT_OK, subject, "none");
 	return true;
+}
+
+static bool check_devices(const char *subject)
+{
+	return describe_devices(
+		subject,
+		"it needs one that is named in /etc/libibverbs.d, and its file in /dev/infiniband");
 }
 
 struct ibv_context *open_embedded(void)
@@ -92,7 +132,7 @@ static bool check_run(const char *subject)
 			UHCA_EMBEDDED_NAME
 			" cannot be opened; act on the messages above, or get some with: IBV_SHOW_WARNINGS=1 uhca run --verbose ibv_devinfo");
 	ibv_close_device(context);
-	return check_devices(subject);
+	return describe_devices(subject, "if it is served above, use it without uhca run");
 }
 
 int main(int argc, char **argv)

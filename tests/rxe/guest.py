@@ -94,6 +94,26 @@ def switching(build):
     switch(build, "on")
 
 
+def expect_findings(build, *findings):
+    result = run([build / "bin/uhca", "doctor"])
+    for finding in findings:
+        result.find("^" + finding.replace(" ", " +"))
+
+
+def doctor(build):
+    """It names a device that has no provider, and one that loses its provider under `uhca run`."""
+    ours = DRIVER_DIRECTORY / "uhca.driver"
+    text = ours.read_text()
+    ours.unlink()
+    expect_findings(build, f"note host devices {DEVICE} is served by no provider")
+    ours.write_text(text)
+
+    run(["rdma", "dev", "set", DEVICE, "name", "soft0"])
+    expect_findings(build, "ok host devices soft0 is served by .*/libuhca",
+                    "note uhca run soft0 is served by no provider")
+    run(["rdma", "dev", "set", "soft0", "name", DEVICE])
+
+
 @contextmanager
 def receives_in_kernel(least):
     before = kernel_counter("rdma_recvs")
@@ -231,7 +251,8 @@ def verbs(build, pattern):
 
 
 PARTS = {part.__name__: part
-         for part in (switching, srq_pingpong, all_pingpongs, rping, naive_cache, python_suite, verbs)}
+         for part in (switching, doctor, srq_pingpong, all_pingpongs, rping, naive_cache,
+                      python_suite, verbs)}
 
 
 def check(build, *parts):
