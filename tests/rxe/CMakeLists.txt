@@ -2,6 +2,7 @@
 
 # These also run on uhca0, here on the host.
 uhca_test_program(two-rings)
+uhca_test_program(ip-multicast)
 uhca_test_program(stale-guard)
 target_link_libraries(test-stale-guard PRIVATE uhca-test-replace)
 
@@ -14,7 +15,7 @@ function(guest_test name label)
                        ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tools)
 endfunction()
 
-guest_test(short "" switching doctor srq_pingpong rping "verbs=^(two-rings|stale-guard)")
+guest_test(short "" switching doctor srq_pingpong rping "verbs=^(two-rings|ip-multicast|stale-guard)")
 guest_test(pingpongs slow all_pingpongs)
 guest_test(rdma-core-suite slow python_suite)
 guest_test(stale slow naive_cache "verbs=^(stale-guard|regcache)")
