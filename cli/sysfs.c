@@ -71,9 +71,10 @@ static bool has_devices(const char *tree)
 	return !each_entry(tree, "class/infiniband", NULL, stop);
 }
 
+/* Readable, like the installed tree, for a command that goes on to change its user. */
 static bool make_directory(int parent, const char *name)
 {
-	return !mkdirat(parent, name, 0700) || errno == EEXIST;
+	return !mkdirat(parent, name, 0755) || errno == EEXIST;
 }
 
 /* The first link of a name stays. */
@@ -92,7 +93,7 @@ static bool link_class(const char *tree, const char *class, const void *joined)
 	       each_entry(tree, class, joined, link_entry);
 }
 
-/* The name is predictable and the parent may be shared, so it must prove to be ours alone. */
+/* The name is predictable and the parent may be shared, so only we may be able to write it. */
 static int open_private(const char *path)
 {
 	struct stat status;

@@ -15,7 +15,8 @@ function(guest_test name label)
                        ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tools)
 endfunction()
 
-guest_test(short "" switching doctor srq_pingpong rping "verbs=^(two-rings|ip-multicast|stale-guard)")
+guest_test(short "" switching doctor other_user srq_pingpong rping
+           "verbs=^(two-rings|ip-multicast|stale-guard)")
 guest_test(pingpongs slow all_pingpongs)
 guest_test(rdma-core-suite slow python_suite)
 guest_test(stale slow naive_cache "verbs=^(stale-guard|regcache)")

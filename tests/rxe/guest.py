@@ -114,6 +114,16 @@ def doctor(build):
     run(["rdma", "dev", "set", "soft0", "name", DEVICE])
 
 
+def other_user(build):
+    """Both devices stay listed for a command that drops root, as a container's entry point does."""
+    with tempfile.TemporaryDirectory() as prefix:
+        Path(prefix).chmod(0o755)
+        run(["cp", "-a", build / "bin", build / "lib", prefix])
+        result = run([f"{prefix}/bin/uhca", "run", "--", "setpriv", "--reuid=nobody", "ibv_devices"])
+    result.find(DEVICE)
+    result.find("uhca0")
+
+
 @contextmanager
 def receives_in_kernel(least):
     before = kernel_counter("rdma_recvs")
@@ -251,8 +261,8 @@ def verbs(build, pattern):
 
 
 PARTS = {part.__name__: part
-         for part in (switching, doctor, srq_pingpong, all_pingpongs, rping, naive_cache,
-                      python_suite, verbs)}
+         for part in (switching, doctor, other_user, srq_pingpong, all_pingpongs, rping,
+                      naive_cache, python_suite, verbs)}
 
 
 def check(build, *parts):
