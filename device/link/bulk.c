@@ -25,8 +25,7 @@ static void change_way(struct bulk_tuner *tuner, enum bulk_way way, uint32_t sen
 
 static void end_trial(struct bulk_tuner *tuner, uint32_t sent, uint64_t now)
 {
-	double loss =
-		(double)(now - tuner->trial_start) - (double)tuner->trial_bytes / tuner->best_rate;
+	double loss = (double)(now - tuner->trial_start) * (1 - tuner->rate / tuner->best_rate);
 
 	if (tuner->rate > MARGIN * tuner->best_rate) {
 		/* It may have won against a stream's slow start, so the loser is tried next. */
@@ -53,7 +52,6 @@ static void consider_trial(struct bulk_tuner *tuner, uint32_t sent, uint64_t now
 		tuner->tried = (tuner->tried + 1) % BULK_WAYS;
 	while (tuner->tried == tuner->best);
 	tuner->trial_start = now;
-	tuner->trial_bytes = 0;
 	change_way(tuner, tuner->tried, sent);
 }
 
@@ -68,7 +66,6 @@ void bulk_tune(struct bulk_tuner *tuner, uint32_t sent, uint32_t consumed, uint6
 	uint32_t bytes = tuner->unchecked_bytes;
 
 	tuner->unchecked_bytes = 0;
-	tuner->trial_bytes += bytes;
 	if (tuner->unsettled_bytes > 0) {
 		if (sent - consumed <= sent - tuner->settled_packet)
 			tuner->unsettled_bytes -= bytes;

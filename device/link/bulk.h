@@ -45,7 +45,6 @@ struct bulk_tuner {
 	enum bulk_way best;  /* `way` is on trial if it is another */
 	enum bulk_way tried; /* last: the others take turns */
 	uint64_t trial_start;
-	uint64_t trial_bytes;
 	uint64_t next_trial;
 	double best_rate;     /* bytes per ns */
 	double rate_at_trial; /* what `best_rate` was when the last trial ended */
