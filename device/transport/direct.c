@@ -50,7 +50,9 @@ static bool is_burst(struct direct_end *end, const struct qp *qp)
 		      atomic_load_explicit(&cq->consumer, memory_order_relaxed) ==
 			      atomic_load_explicit(&cq->producer, memory_order_relaxed);
 
-	if (reaped || monotonic_ns() > end->burst_until)
+	/* An application that waits for each completion is spared the clock. */
+	end->start = reaped ? 0 : monotonic_ns();
+	if (reaped || end->start > end->burst_until)
 		end->burst = 0;
 	return ++end->burst > BURST_LIMIT;
 }
@@ -115,7 +117,6 @@ enum direct_result direct_access(struct qp *qp, const struct uhca_send_wqe *wqe,
 	struct direct_end *end = link->direct;
 	bool write = wqe->opcode == IBV_WR_RDMA_WRITE;
 	struct grant *shared, grant;
-	uint64_t start, now;
 	uint32_t version;
 
 	if (!end || end->denied || !end->peer_pid || !direct.canary || !is_worthwhile(link, qp))
@@ -136,12 +137,14 @@ enum direct_result direct_access(struct qp *qp, const struct uhca_send_wqe *wqe,
 		return DIRECT_DECLINED;
 
 	name_pieces(end, write, grant.host + (wqe->rdma.addr - grant.iova), wqe->length);
-	start = monotonic_ns();
 	if (!transfer(end, shared, version, write, local, count, wqe->length))
 		return DIRECT_DECLINED;
-	now = monotonic_ns();
 	end->last_signaled = wqe->flags & IBV_SEND_SIGNALED;
-	end->burst_until = now + (now - start) / BURST_GAP_SHARE;
+	if (end->start) {
+		uint64_t now = monotonic_ns();
+
+		end->burst_until = now + (now - end->start) / BURST_GAP_SHARE;
+	}
 	return DIRECT_DONE;
 }
 

@@ -55,6 +55,7 @@ struct direct_end {
 	uint32_t credit; /* accesses to make directly although the peer claims to poll */
 	uint32_t burst;	 /* accesses in a row that did not wait for the one before */
 	bool last_signaled;
+	uint64_t start;	      /* of the current access; 0 if it is not timed */
 	uint64_t burst_until; /* an access before this time goes on with the burst */
 };
 
