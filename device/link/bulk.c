@@ -6,7 +6,7 @@
 #define WINDOW_NS (150 * NS_PER_US)
 #define WINDOWS 3
 /* The wait before the next trial, as a multiple of the time that the last one lost. */
-#define TRIAL_INTERVAL 64
+#define TRIAL_INTERVAL 128
 #define LOSS_MIN_NS (50 * NS_PER_US)
 #define LOSS_MAX_NS (2 * NS_PER_MS)
 /* A way that starts at less than this share of the best rate gets no second window. */
