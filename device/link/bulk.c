@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 #include "device/link/bulk.h"
 
+#include <string.h>
+
 #include "device/link/shm_layout.h"
 
 #define WINDOW_NS (150 * NS_PER_US)
 #define WINDOWS 3
-/* The wait before the next trial, as a multiple of the time that the last one lost. */
+/* Once all ways are judged: the wait before a trial, as a multiple of what the last one lost. */
 #define TRIAL_INTERVAL 128
 #define LOSS_MIN_NS (50 * NS_PER_US)
 #define LOSS_MAX_NS (2 * NS_PER_MS)
@@ -23,42 +25,47 @@ static void change_way(struct bulk_tuner *tuner, enum bulk_way way, uint32_t sen
 	tuner->unsettled_bytes = way == BULK_CORE_TO_CORE ? SHM_NARROW_BYTES : 2 * SHM_DATA_BYTES;
 }
 
-static void end_trial(struct bulk_tuner *tuner, uint32_t sent, uint64_t now)
-{
-	double loss = (double)(now - tuner->trial_start) * (1 - tuner->rate / tuner->best_rate);
-
-	if (tuner->rate > MARGIN * tuner->best_rate) {
-		/* It may have won against a stream's slow start, so the loser is tried next. */
-		tuner->tried = (tuner->best + BULK_WAYS - 1) % BULK_WAYS;
-		tuner->best = tuner->way;
-		tuner->best_rate = tuner->rate;
-	} else {
-		change_way(tuner, tuner->best, sent);
-		tuner->next_trial =
-			now + TRIAL_INTERVAL * (uint64_t)MIN(MAX(loss, LOSS_MIN_NS), LOSS_MAX_NS);
-	}
-	tuner->rate_at_trial = tuner->best_rate;
-}
-
-static void consider_trial(struct bulk_tuner *tuner, uint32_t sent, uint64_t now)
-{
-	bool upheaval = tuner->rate > UPHEAVAL * tuner->rate_at_trial ||
-			tuner->rate_at_trial > UPHEAVAL * tuner->rate;
-
-	tuner->best_rate = tuner->rate;
-	if (!upheaval && now < tuner->next_trial)
-		return;
-	do
-		tuner->tried = (tuner->tried + 1) % BULK_WAYS;
-	while (tuner->tried == tuner->best);
-	tuner->trial_start = now;
-	change_way(tuner, tuner->tried, sent);
-}
-
 static bool is_hopeless(const struct bulk_tuner *tuner)
 {
 	return tuner->way != tuner->best && tuner->windows &&
 	       tuner->rate < HOPELESS * tuner->best_rate;
+}
+
+static void end_trial(struct bulk_tuner *tuner, uint32_t sent, uint64_t now)
+{
+	double loss = (double)(now - tuner->trial_start) * (1 - tuner->rate / tuner->best_rate);
+
+	tuner->judged[tuner->way] = true;
+	if (is_hopeless(tuner) && tuner->way == BULK_MEMORY)
+		tuner->judged[BULK_MEMORY_FETCHED] = true;
+	if (tuner->rate > MARGIN * tuner->best_rate) {
+		tuner->best = tuner->way;
+		tuner->best_rate = tuner->rate;
+	} else {
+		change_way(tuner, tuner->best, sent);
+	}
+	tuner->next_trial =
+		now + TRIAL_INTERVAL * (uint64_t)MIN(MAX(loss, LOSS_MIN_NS), LOSS_MAX_NS);
+	tuner->rate_at_trial = tuner->best_rate;
+}
+
+/* The first way in use is tried again if it loses, since it had the stream's slow start. */
+static void consider_trial(struct bulk_tuner *tuner, uint32_t sent, uint64_t now)
+{
+	tuner->best_rate = tuner->rate;
+	if (tuner->rate > UPHEAVAL * tuner->rate_at_trial ||
+	    tuner->rate_at_trial > UPHEAVAL * tuner->rate)
+		memset(tuner->judged, 0, sizeof(tuner->judged));
+	for (int step = 1; step <= BULK_WAYS; step++) {
+		enum bulk_way way = (tuner->tried + step) % BULK_WAYS;
+
+		if (way != tuner->best && (!tuner->judged[way] || now >= tuner->next_trial)) {
+			tuner->tried = way;
+			tuner->trial_start = now;
+			change_way(tuner, way, sent);
+			return;
+		}
+	}
 }
 
 void bulk_tune(struct bulk_tuner *tuner, uint32_t sent, uint32_t consumed, uint64_t now)

@@ -42,8 +42,9 @@ struct bulk_tuner {
 	enum bulk_way way; /* in use */
 	uint32_t unchecked_bytes;
 
-	enum bulk_way best;  /* `way` is on trial if it is another */
-	enum bulk_way tried; /* last: the others take turns */
+	enum bulk_way best;	/* `way` is on trial if it is another */
+	enum bulk_way tried;	/* last: the others take turns */
+	bool judged[BULK_WAYS]; /* on trial, since the threads last moved */
 	uint64_t trial_start;
 	uint64_t next_trial;
 	double best_rate;     /* bytes per ns */

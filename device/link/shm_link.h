@@ -32,6 +32,7 @@ struct shm_link {
 	uint32_t fetched_slots;	      /* prefetched up to here */
 	const unsigned char *payload; /* of the packet last peeked at */
 	uint32_t payload_span;	      /* how much of the data ring that takes */
+	uint32_t payload_length;      /* if it takes any */
 	bool fetch_payload;
 	bool streaming;
 	uint16_t recorded_ack;

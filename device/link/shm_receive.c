@@ -30,6 +30,7 @@ static NOINLINE bool find_data(struct shm_link *shm, uint8_t placement, uint8_t 
 		start = align_up(start, SHM_DATA_BYTES);
 	shm->payload = shm->theirs->data + start % SHM_DATA_BYTES + skew;
 	shm->payload_span = shm_data_end(start, skew, length, flags) - shm->received.data;
+	shm->payload_length = length;
 	shm->fetch_payload = placement & SHM_FETCH;
 	/* These arrive while the request is being checked. */
 	length = MIN(length, flags & PACKET_STREAMING ? FETCHED_IN_STREAM : FETCHED_ALONE);
@@ -128,6 +129,8 @@ ALWAYS_INLINE void shm_consume(struct link *link)
 	if (likely(!shm->payload_span))
 		return;
 	shm->received.data += shm->payload_span;
+	/* A process that does both takes turns at them, so only the sum is steady. */
+	bulk_count(&shm->tuner, shm->payload_length);
 	if (shm->received.data - shm->announced.data >= ANNOUNCE_BYTES)
 		publish(shm);
 }
