@@ -49,7 +49,7 @@ void uhca_lock_destroy(struct uhca_lock *lock);
 /* Has this thread leave the first seat of every lock to the application's. */
 void uhca_lock_stand_back(void);
 
-/* The two halves of uhca_lock(), and the rare half of uhca_unlock(). */
+/* The rare halves of uhca_lock() and uhca_unlock(). */
 void uhca_lock_another_way(struct uhca_lock *lock);
 void uhca_unlock_another_way(struct uhca_lock *lock);
 

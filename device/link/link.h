@@ -117,8 +117,7 @@ bool shm_sure_ack(struct link *link, uint16_t *ack);
  */
 struct packet *shm_begin_short(struct link *link, uint8_t flags, const void *payload,
 			       uint32_t length);
-void shm_end_short(struct link *link, struct packet *packet, uint8_t flags, uint8_t layout,
-		   uint32_t length);
+void shm_end_short(struct link *link, struct packet *packet, uint8_t flags, uint32_t length);
 
 /* link_call(peek, link, &packet) is link->ops->peek(link, &packet), but quicker. */
 #define link_call(op, ...) link_call_on(op, link_of_call(__VA_ARGS__, 0), __VA_ARGS__)

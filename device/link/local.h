@@ -14,8 +14,8 @@ int local_claim_block(uint32_t *block);
 int local_reserve_block(uint32_t *block);
 
 /*
- * Sets up a link for a route on this host, without waiting for the peer. What that sends to `qpn`,
- * one of ours or 0, takes the same link, and so carries its acknowledgements. 0 or errno.
+ * Sets up a link for a route on this host, without waiting for the peer. Its packets for `qpn`, one
+ * of our QPs or 0, take the same link, and so carry its acknowledgements. 0 or errno.
  */
 int local_connect(uint32_t route, uint32_t qpn);
 

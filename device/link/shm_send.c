@@ -196,8 +196,8 @@ ALWAYS_INLINE struct packet *shm_begin_short(struct link *link, uint8_t flags, c
 }
 
 ALWAYS_INLINE void shm_end_short(struct link *link, struct packet *packet, uint8_t flags,
-				 uint8_t layout, uint32_t length)
+				 uint32_t length)
 {
 	send_slot(to_shm(link), (union shm_slot *)packet, flags,
-		  packet_header_size(layout) + length);
+		  packet_header_size(flags) + length);
 }

@@ -262,7 +262,7 @@ void direct_revoke_all(struct peer *peer)
 	revoke_at(peer, true, 0, 0);
 }
 
-static int place_canary(void)
+static int start(void)
 {
 	size_t page = sysconf(_SC_PAGESIZE);
 	uint64_t random;
@@ -282,10 +282,10 @@ static int place_canary(void)
 	return 0;
 }
 
-static void remove_canary(void)
+static void stop(void)
 {
 	if (direct.canary)
 		munmap(direct.canary, sysconf(_SC_PAGESIZE));
 }
 
-const struct device_part direct_part = { place_canary, remove_canary, &direct, sizeof(direct) };
+const struct device_part direct_part = { start, stop, &direct, sizeof(direct) };

@@ -101,6 +101,7 @@ ALWAYS_INLINE uint32_t serve_whole_sends(struct peer *peer, const struct packet 
 	if (unlikely(!posted || !cq_room(qp->recv_cq) || !serve_next(&run, packet)))
 		return 0;
 	if (unlikely(packet->flags & PACKET_STREAMING)) {
+		/* A copy, so that a lone packet's run can stay in registers. */
 		struct run longer = run;
 
 		extend(&longer, packet, MIN(MIN(most, posted), cq_room(qp->recv_cq)));

@@ -176,7 +176,7 @@ static ALWAYS_INLINE bool send_short(struct qp *qp, struct peer *peer,
 		packet->addr = wqe->rdma.addr;
 		packet->rkey = wqe->rdma.rkey;
 	}
-	shm_end_short(peer->link, packet, flags | hints_for(peer, wqe), flags, wqe->length);
+	shm_end_short(peer->link, packet, flags | hints_for(peer, wqe), wqe->length);
 	requester->psn = (requester->psn + 1) & PSN_MASK;
 	await_answer(qp, peer, traits, wqe->length);
 	return true;
